@@ -1,0 +1,57 @@
+"""A benchmark suite for training models that do not rely on shortcuts.
+
+The names below are the public API, for writing methods and datasets; the submodules are not.
+They load on first use, because importing torch takes seconds.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shortcutbench.data.dataset import Data as Data
+    from shortcutbench.data.dataset import DataCard as DataCard
+    from shortcutbench.data.dataset import Dataset as Dataset
+    from shortcutbench.data.dataset import FolderDataset as FolderDataset
+    from shortcutbench.data.dataset import Split as Split
+    from shortcutbench.data.images import ImageArrays as ImageArrays
+    from shortcutbench.data.images import ImageFiles as ImageFiles
+    from shortcutbench.data.images import ImageTransform as ImageTransform
+    from shortcutbench.data.tables import read_table as read_table
+    from shortcutbench.errors import InputError as InputError
+    from shortcutbench.errors import SettingError as SettingError
+    from shortcutbench.train.batch import Batch as Batch
+    from shortcutbench.train.batch import group_means as group_means
+    from shortcutbench.train.method import EarlierRun as EarlierRun
+    from shortcutbench.train.method import Method as Method
+    from shortcutbench.train.sampler import Sampler as Sampler
+    from shortcutbench.train.trainer import Trainer as Trainer
+
+_MODULES = {
+    "Batch": "train.batch",
+    "Data": "data.dataset",
+    "DataCard": "data.dataset",
+    "Dataset": "data.dataset",
+    "EarlierRun": "train.method",
+    "FolderDataset": "data.dataset",
+    "ImageArrays": "data.images",
+    "ImageFiles": "data.images",
+    "ImageTransform": "data.images",
+    "InputError": "errors",
+    "Method": "train.method",
+    "Sampler": "train.sampler",
+    "SettingError": "errors",
+    "Split": "data.dataset",
+    "Trainer": "train.trainer",
+    "group_means": "train.batch",
+    "read_table": "data.tables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_MODULES)

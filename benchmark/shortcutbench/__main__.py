@@ -1,0 +1,3 @@
+from shortcutbench.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `bench` command. Each command imports what it needs, so that `--help` stays quick."""

@@ -1,0 +1,48 @@
+"""The command's entry point: its subcommands, its log and its exit status."""
+
+import logging
+import sys
+
+import typer
+
+from shortcutbench.cli import data, plugins, records, sweep, ui
+from shortcutbench.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Train and compare models that do not rely on shortcuts.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(sweep.sweep)
+app.command()(records.trials)
+app.command()(records.table)
+app.command()(records.archive)
+app.command()(ui.ui)
+app.command("list")(plugins.list_plugins)
+app.add_typer(data.app, name="data")
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, since the live display swaps the stream to print above itself.
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger = logging.getLogger("shortcutbench")
+    logger.handlers = [_StderrHandler()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(arguments, prog_name="bench")
+    except InputError as error:
+        logger.error("%s", error)
+        sys.exit(BAD_INPUT)
+    except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        logger.error("cannot use %s: %s. Choose another path.", error.filename, error.strerror)
+        sys.exit(BAD_INPUT)

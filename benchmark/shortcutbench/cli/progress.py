@@ -1,0 +1,87 @@
+"""Progress on standard error: a live display on a terminal, and plain lines in a log."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from shortcutbench.sweep.jobs import Job
+
+SECONDS_BETWEEN_LINES = 60
+
+logger = logging.getLogger(__name__)
+
+
+class PlainDisplay:
+    def __init__(self, jobs: int) -> None:
+        self._jobs = jobs
+        self._ended = 0
+        self._started_at: dict[str, float] = {}
+        self._logged_at: dict[str, float] = {}
+
+    def started(self, job: Job) -> None:
+        self._started_at[job.key] = self._logged_at[job.key] = time.monotonic()
+        self._show_start(job)
+
+    def advanced(self, job: Job, done: int, total: int) -> None:
+        if time.monotonic() - self._logged_at[job.key] >= SECONDS_BETWEEN_LINES:
+            self._logged_at[job.key] = time.monotonic()
+            logger.info("at %d of %d: %s", done, total, job.label)
+
+    def ended(self, job: Job, status: str, remark: str) -> None:
+        self._ended += 1
+        now = time.monotonic()
+        seconds = now - self._started_at.get(job.key, now)
+        line = f"[{self._ended}/{self._jobs}] {status} in {seconds:.0f} s: {job.label}"
+        logger.info("%s", f"{line} ({remark})" if remark else line)
+
+    def _show_start(self, job: Job) -> None:
+        logger.info("started: %s", job.label)
+
+
+class LiveDisplay(PlainDisplay):
+    """A bar for the sweep and for each running job, below the lines of those that ended."""
+
+    def __init__(self, jobs: int, progress: Progress) -> None:
+        super().__init__(jobs)
+        self._progress = progress
+        self._whole = progress.add_task("sweep", total=jobs)
+        self._bars: dict[str, TaskID] = {}
+
+    def advanced(self, job: Job, done: int, total: int) -> None:
+        self._progress.update(self._bars[job.key], completed=done, total=total)
+
+    def ended(self, job: Job, status: str, remark: str) -> None:
+        if job.key in self._bars:
+            self._progress.remove_task(self._bars.pop(job.key))
+        self._progress.advance(self._whole)
+        super().ended(job, status, remark)
+
+    def _show_start(self, job: Job) -> None:
+        self._bars[job.key] = self._progress.add_task(f"  {job.label}", total=None)
+
+
+@contextmanager
+def open_display(jobs: int) -> Iterator[PlainDisplay]:
+    console = Console(stderr=True)
+    if not (console.is_interactive and jobs):
+        yield PlainDisplay(jobs)
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as progress:
+        yield LiveDisplay(jobs, progress)

@@ -1,0 +1,121 @@
+"""What a dataset is: labelled, grouped examples in named splits."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortcutbench.data.images import Images, ImageTransform
+from shortcutbench.errors import InputError
+from shortcutbench.files import data_folder
+from shortcutbench.hashing import digest
+from shortcutbench.settings import Plugin
+
+Codes = NDArray[np.int64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """Examples, in parallel sequences. Labels and groups index the names in `Data`."""
+
+    ids: Sequence[str]
+    inputs: Images
+    labels: Codes
+    groups: Codes
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class DataCard:
+    """What a sweep needs to know of the data, without the examples."""
+
+    fingerprint: str
+    classes: tuple[str, ...]
+    group_sizes: Mapping[str, Mapping[str, int]]
+    """By split, then by group name, in group order."""
+
+    @property
+    def train_groups(self) -> tuple[str, ...]:
+        """The groups that have training examples: those that methods and samplers see."""
+        return tuple(name for name, size in self.group_sizes["train"].items() if size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    """A loaded dataset. It has the splits `train` and `val`; any others are test splits."""
+
+    classes: Sequence[str]
+    groups: Sequence[str]
+    splits: Mapping[str, Split]
+
+    def __post_init__(self) -> None:
+        for name in ("train", "val"):
+            if not self.splits.get(name):
+                raise InputError(f"the data has no {name} examples. Add some.")
+        for name, split in self.splits.items():
+            if not len(split) == len(split.inputs) == len(split.labels) == len(split.groups) > 0:
+                raise InputError(f"the {name} split needs one input, label and group for each id.")
+            for codes, names in ((split.labels, self.classes), (split.groups, self.groups)):
+                if codes.min() < 0 or codes.max() >= len(names):
+                    raise InputError(f"the {name} split has codes that do not index {names}.")
+
+    @cached_property
+    def card(self) -> DataCard:
+        contents = {
+            name: [list(s.ids), s.labels.tolist(), s.groups.tolist(), s.inputs.digest()]
+            for name, s in self.splits.items()
+        }
+        return DataCard(
+            fingerprint=digest([list(self.classes), list(self.groups), contents]),
+            classes=tuple(self.classes),
+            group_sizes={
+                name: {group: int(mask.sum()) for group, mask in self.members(name).items()}
+                for name in self.splits
+            },
+        )
+
+    def members(self, split: str) -> dict[str, NDArray[np.bool_]]:
+        """For each group, which of the split's examples belong to it."""
+        return {name: self.splits[split].groups == code for code, name in enumerate(self.groups)}
+
+
+class Dataset(Plugin):
+    """A source of `Data`. Its fields are its settings in a sweep file."""
+
+    select: ClassVar[str] = "worst_group_acc"
+    """The selection rule of the dataset's paper."""
+    transform: ClassVar[ImageTransform] = ImageTransform()
+    terms: ClassVar[str] = ""
+
+    @abstractmethod
+    def load(self) -> Data:
+        """Read the examples, or raise an `InputError` that says what is wrong with the files."""
+
+
+class FolderDataset(Dataset):
+    """A dataset that lies in a folder, which `bench data get` can fill from a tar archive."""
+
+    urls: ClassVar[tuple[str, ...]] = ()
+    """Addresses of the archive, tried in order."""
+
+    root: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.root or data_folder() / self.name
+
+
+@lru_cache(maxsize=2)
+def load_planned(dataset: Dataset, fingerprint: str) -> Data:
+    """The data that a sweep was planned on. A worker reads it once for all its trials."""
+    data = dataset.load()
+    if data.card.fingerprint != fingerprint:
+        raise InputError(f"{dataset.name} changed while the sweep ran. Run the sweep again.")
+    return data

@@ -1,0 +1,54 @@
+"""Errors that are shown as one message, without a traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something that the user can correct. The message names the place, value and remedy."""
+
+
+class SettingError(InputError):
+    """A bad setting, given by its dotted path. The sweep adds the file and line."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path = path
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem}"
+
+
+class DivergedError(Exception):
+    """Training reached a loss, gradient or output that is not finite."""
+
+
+@contextmanager
+def under(parent: str) -> Iterator[None]:
+    """Blame the setting `parent`, or the child that it names, for bad input found in the block."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"{parent}.{error.path}", error.problem) from error
+    except InputError as error:
+        raise SettingError(parent, str(error)) from error
+
+
+def suggest(wrong: str, known: Iterable[str], most_listed: int = 30) -> str:
+    """A sentence that offers the nearest known name, or else all of them."""
+    names = sorted(known)
+    if close := get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    if not names:
+        return "Remove it."
+    if len(names) > most_listed:
+        return "Check its spelling."
+    return f"Choose from: {', '.join(names)}."
+
+
+def summarize(error: BaseException) -> str:
+    """An exception's type and the first line of its message."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

@@ -1,0 +1,1 @@
+"""Metrics, selection rules and statistics."""

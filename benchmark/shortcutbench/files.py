@@ -1,0 +1,61 @@
+"""Where shared files live, how users' text is read, and how files appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import platformdirs
+
+from shortcutbench.errors import InputError
+
+
+def cache_folder() -> Path:
+    return _folder("BENCH_CACHE", platformdirs.user_cache_path("shortcutbench"))
+
+
+def data_folder() -> Path:
+    return _folder("BENCH_DATA", platformdirs.user_data_path("shortcutbench"))
+
+
+def _folder(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser().resolve()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
+
+
+@contextmanager
+def atomic_folder(target: Path) -> Iterator[Path]:
+    """Yield a draft folder, which becomes `target` if the block succeeds."""
+    draft = _draft_of(target)
+    draft.mkdir()
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_atomically(target: Path, text: str) -> None:
+    draft = _draft_of(target)
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_of(target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".{target.name}.{uuid4().hex[:8]}.draft")

@@ -1,0 +1,1 @@
+"""Backbones, and the tunings that say what is trainable."""

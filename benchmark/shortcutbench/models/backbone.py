@@ -1,0 +1,69 @@
+"""What the engine asks of a pretrained network, whichever library it comes from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+
+class Backbone(nn.Module, ABC):
+    """Maps images with values from 0 to 1 to features. It starts frozen."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+        self.frozen = True
+        self.frozen_batch_norm = True
+        self.requires_grad_(False).eval()
+
+    def unfreeze(self, batch_norm: bool) -> None:
+        self.frozen = False
+        self.frozen_batch_norm = not batch_norm
+        self.requires_grad_(True)
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen network stays in evaluation mode, so that its buffers cannot move."""
+        super().train(mode and not self.frozen)
+        if self.frozen_batch_norm:
+            for layer in batch_norms(self):
+                layer.eval()
+        return self
+
+    def normalize(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+    @abstractmethod
+    def checkpoint_activations(self) -> None:
+        """Recompute each block's activations in the backward pass, instead of keeping them."""
+
+
+class VisionTransformer(Backbone):
+    """A backbone that can be run in pieces, so that a tuning can add tokens between blocks."""
+
+    width: int
+    patch_size: int
+
+    @property
+    @abstractmethod
+    def blocks(self) -> Sequence[nn.Module]: ...
+
+    @abstractmethod
+    def embed(self, images: Tensor) -> Tensor:
+        """The first block's input, of shape (examples, tokens, width), with positions added."""
+
+    @abstractmethod
+    def pool(self, tokens: Tensor) -> Tensor:
+        """Features from the last block's output."""
+
+
+def batch_norms(module: nn.Module) -> list[nn.Module]:
+    return [
+        layer for layer in module.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)
+    ]

@@ -1,0 +1,102 @@
+"""Find a backbone's files and identify them by content, without loading them."""
+
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shortcutbench.errors import InputError, suggest, summarize
+from shortcutbench.hashing import digest_files
+
+MODEL_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BackboneSource:
+    name: str
+    """As in the sweep file; for a local folder, just the folder's name."""
+    folder: Path
+    revision: str
+    """A hash of the configuration and weights, so a copy elsewhere is the same backbone."""
+    is_local: bool
+
+    def read_json(self, file_name: str) -> dict[str, Any]:
+        """One of the model's configuration files, or nothing if it has none."""
+        path = self.folder / file_name
+        try:
+            return json.loads(path.read_bytes()) if path.exists() else {}
+        except ValueError as error:
+            raise InputError(f"{path} is not valid JSON ({error}). Restore the file.") from error
+
+
+def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
+    """Resolve `hf:ID`, `timm:NAME` or a folder, downloading what the hub's cache lacks."""
+    library, _, name = reference.partition(":")
+    if library == "hf":
+        folder = _from_hub(name)
+    elif library == "timm":
+        folder = _from_hub(_timm_repository(name))
+    else:
+        folder = (relative_to / Path(reference).expanduser()).resolve()
+        if not folder.is_dir():
+            raise InputError(
+                f"found {reference!r}, but there is no folder {folder}. "
+                "Write hf:ID, timm:NAME or the path of a saved model."
+            )
+        reference = folder.name
+    if not _is_complete(folder):
+        raise InputError(
+            f"{folder} needs a config.json and weights in model.safetensors. Save the model "
+            "with transformers' save_pretrained or timm's save_for_hf."
+        )
+    files = sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern))
+    return BackboneSource(reference, folder, digest_files(files), library not in ("hf", "timm"))
+
+
+def _is_complete(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+
+
+def _from_hub(name: str) -> Path:
+    """The cached copy wins: sweeps then work offline, and new uploads do not change their keys."""
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = name.partition("@")
+
+    def snapshot(cached: bool) -> Path:
+        return Path(
+            snapshot_download(
+                repository,
+                revision=revision or None,
+                allow_patterns=MODEL_FILES,
+                local_files_only=cached,
+            )
+        )
+
+    try:
+        if _is_complete(folder := snapshot(cached=True)):
+            return folder
+    except (OSError, ValueError):
+        logger.info("downloading %s", name)
+    try:
+        return snapshot(cached=False)
+    except Exception as error:  # The hub's errors and its HTTP client's share no other base.
+        raise InputError(
+            f"cannot get {name!r} from the Hugging Face hub ({summarize(error)}). Check the name, "
+            "your network and your token, or give the folder of a saved model."
+        ) from error
+
+
+def _timm_repository(name: str) -> str:
+    import timm
+
+    known = timm.list_pretrained()
+    if name not in {*known, *(tagged.partition(".")[0] for tagged in known)}:
+        raise InputError(f"timm has no pretrained model {name!r}. {suggest(name, known)}")
+    repository = timm.models.get_pretrained_cfg(name).hf_hub_id
+    if not repository:
+        raise InputError(f"timm keeps {name!r} outside the hub. Give the folder of a saved copy.")
+    return repository

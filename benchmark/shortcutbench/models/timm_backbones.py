@@ -1,0 +1,49 @@
+"""Backbones from timm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from shortcutbench.models.backbone import Backbone, VisionTransformer
+from shortcutbench.models.source import BackboneSource
+
+
+class TimmBackbone(Backbone):
+    network: Any
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(self.normalize(images))
+
+    def checkpoint_activations(self) -> None:
+        self.network.set_grad_checkpointing()
+
+
+class TimmVisionTransformer(TimmBackbone, VisionTransformer):
+    def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__(network, mean, std)
+        self.width = network.embed_dim
+        self.patch_size = network.patch_embed.patch_size[0]
+
+    @property
+    def blocks(self) -> Sequence[nn.Module]:
+        return self.network.blocks
+
+    def embed(self, images: Tensor) -> Tensor:
+        patches = self.network.patch_embed(self.normalize(images))
+        return self.network.norm_pre(self.network._pos_embed(patches))
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        return self.network.forward_head(self.network.norm(tokens))
+
+
+def load(source: BackboneSource, image_size: int) -> Backbone:
+    config = source.read_json("config.json")["pretrained_cfg"]
+    sizing = {"img_size": image_size} if config.get("fixed_input_size") else {}
+    network = timm.create_model(
+        f"local-dir:{source.folder}", pretrained=True, num_classes=0, **sizing
+    )
+    is_plain_vit = type(network) is timm.models.VisionTransformer
+    kind = TimmVisionTransformer if is_plain_vit else TimmBackbone
+    return kind(network, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])

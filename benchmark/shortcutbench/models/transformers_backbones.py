@@ -1,0 +1,88 @@
+"""Backbones from transformers."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from shortcutbench.errors import InputError
+from shortcutbench.models.backbone import Backbone, VisionTransformer
+from shortcutbench.models.source import BackboneSource
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+VISION_TRANSFORMERS = {"vit", "deit", "dinov2", "dinov2_with_registers"}
+
+
+class TransformersBackbone(Backbone):
+    network: Any
+
+    def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__(network, mean, std)
+        self.any_size = _if_accepted(network.forward, interpolate_pos_encoding=True)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._outputs(images).pooler_output.flatten(1)
+
+    def checkpoint_activations(self) -> None:
+        self.network.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def _outputs(self, images: Tensor) -> Any:
+        return self.network(pixel_values=self.normalize(images), **self.any_size)
+
+
+class TransformersVisionTransformer(TransformersBackbone, VisionTransformer):
+    """Its features are the class token after the final layer norm."""
+
+    def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__(network, mean, std)
+        self.width = network.config.hidden_size
+        self.patch_size = network.config.patch_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._outputs(images).last_hidden_state[:, 0]
+
+    @property
+    def blocks(self) -> Sequence[nn.Module]:
+        network = self.network
+        return network.layers if hasattr(network, "layers") else network.encoder.layer
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.network.embeddings(self.normalize(images), **self.any_size)
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        return self.network.layernorm(tokens[:, 0])
+
+
+def load(source: BackboneSource) -> Backbone:
+    # Its report of unused head weights is noise here; missing weights are checked below.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+    network_class = transformers.MODEL_MAPPING[type(config)]
+    if network_class.main_input_name != "pixel_values":
+        raise InputError(f"{source.name} does not read images. Choose an image model.")
+    is_vit = config.model_type in VISION_TRANSFORMERS
+    options = _if_accepted(network_class, add_pooling_layer=False) if is_vit else {}
+    network, report = network_class.from_pretrained(
+        source.folder, dtype=torch.float32, output_loading_info=True, **options
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(
+            f"{source.name} lacks {len(missing)} of its weights, such as {missing[0]}. "
+            "Choose a complete model."
+        )
+    preprocessing = source.read_json("preprocessor_config.json")
+    return (TransformersVisionTransformer if is_vit else TransformersBackbone)(
+        network,
+        mean=preprocessing.get("image_mean", IMAGENET_MEAN),
+        std=preprocessing.get("image_std", IMAGENET_STD),
+    )
+
+
+def _if_accepted(function: Callable[..., Any], **options: bool) -> dict[str, bool]:
+    accepted = inspect.signature(function).parameters
+    return {name: value for name, value in options.items() if name in accepted}

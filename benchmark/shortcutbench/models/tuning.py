@@ -1,0 +1,53 @@
+"""A tuning says what is trainable. The linear head always is."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from torch import nn
+
+from shortcutbench.errors import InputError, summarize
+from shortcutbench.models.backbone import Backbone
+from shortcutbench.settings import Plugin
+
+
+class Tuning(Plugin):
+    changes_features: ClassVar[bool] = True
+    """If not, an unaugmented image's features are computed once, as a stage."""
+    routes_examples: ClassVar[bool] = False
+    """Whether each trainable tensor may be swapped for a stack with one copy per example."""
+
+    @abstractmethod
+    def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
+        """The module from inputs to features, given the frozen backbone."""
+
+
+class Head(Tuning):
+    """Train a linear head on the frozen backbone."""
+
+    name = "head"
+    changes_features = False
+    routes_examples = True
+
+    def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
+        return backbone
+
+
+class Full(Tuning):
+    """Train every weight."""
+
+    name = "full"
+
+    freeze_batch_norm: bool = False
+    """Normalise with the pretrained statistics, so that the examples of a batch do not interact."""
+
+    def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
+        backbone.unfreeze(batch_norm=not self.freeze_batch_norm)
+        if checkpoint_activations:
+            try:
+                backbone.checkpoint_activations()
+            except (AssertionError, AttributeError, ValueError) as error:
+                raise InputError(
+                    f"this backbone cannot checkpoint its activations ({summarize(error)}). "
+                    "Remove train.activation_checkpointing."
+                ) from error
+        return backbone

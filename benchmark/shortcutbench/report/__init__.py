@@ -1,0 +1,1 @@
+"""Listings and tables, computed from records."""

@@ -1,0 +1,58 @@
+"""Short names for trials and rows, made of the settings that tell them apart."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shortcutbench.store.flat import flatten, show
+from shortcutbench.store.formats import TrialInfo
+
+Flat = dict[str, Any]
+
+
+def settings_of(info: TrialInfo) -> Flat:
+    """The settings but the seed, and what else can make equal settings give other numbers."""
+    settings = flatten(info.config)
+    del settings["seed"]
+    identity = flatten(info.identity)
+    return settings | {
+        "dataset.fingerprint": identity["data"],
+        "model.backbone.revision": identity["model.backbone"],
+        "numerics": identity["numerics"],
+        **{path: value for path, value in identity.items() if path.endswith(".version")},
+    }
+
+
+def distinguishing(rows: Sequence[Flat]) -> list[Flat]:
+    """Each row's settings that differ from another's. A plugin's own are compared by plugin."""
+
+    def plugin(row: Flat, path: str) -> str | None:
+        return row.get(path.rpartition(".")[0])
+
+    paths = {path for row in rows for path in row}
+    seen = defaultdict(set)
+    for row in rows:
+        for path in paths:
+            seen[path, plugin(row, path)].add(show(row.get(path)))
+    return [
+        {path: value for path, value in row.items() if len(seen[path, plugin(row, path)]) > 1}
+        for row in rows
+    ]
+
+
+def assignments(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{path.rpartition('.')[2]}={show(value)}" for path, value in settings.items()]
+
+
+def trial_names(infos: Sequence[TrialInfo]) -> dict[str, str]:
+    """By key: names such as "cpt, c=[4, 1, 1, 4], seed 0"."""
+    settings = [settings_of(info) for info in infos]
+    method_varies = len({row["method"] for row in settings}) > 1
+    names = {}
+    for info, own in zip(infos, distinguishing(settings), strict=True):
+        if method_varies:  # The sampler then mostly follows from the method.
+            del own["method"]
+            own.pop("train.sampler", None)
+        parts = [info.config["method"]["name"], *assignments(own), f"seed {info.config['seed']}"]
+        names[info.key] = ", ".join(parts)
+    return names

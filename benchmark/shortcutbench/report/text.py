@@ -1,0 +1,42 @@
+"""Rows of cells as Markdown or CSV, in which users' text stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+# An underscore inside a word, or a bracket that starts no link, has no meaning in Markdown.
+MARKDOWN_SYNTAX = re.compile(r"[\\`*<>|~&$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def escape_markdown(text: str) -> str:
+    return MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Padded, so that it also reads well in a terminal. The first row's keys are the header."""
+    header = list(rows[0])
+    lines = [header, *([row[column] for column in header] for row in rows)]
+    lines = [[escape_markdown(cell) for cell in line] for line in lines]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def csv_table(rows: Sequence[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    header = list(dict.fromkeys(column for row in rows for column in row))
+    writer.writerow(map(_csv_cell, header))
+    writer.writerows([_csv_cell(row.get(column)) for column in header] for row in rows)
+    return text.getvalue().removesuffix("\n")
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps(value)
+    # A spreadsheet would run such text as a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

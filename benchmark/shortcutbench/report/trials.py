@@ -1,0 +1,80 @@
+"""One flat row per trial."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from shortcutbench.errors import InputError
+from shortcutbench.report.labels import trial_names
+from shortcutbench.report.text import markdown_table
+from shortcutbench.store.flat import flatten
+from shortcutbench.store.formats import Result, Status, TrialInfo
+from shortcutbench.store.record import Record
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrialState:
+    """A record as it was when it was read."""
+
+    info: TrialInfo
+    status: Status
+    result: Result | None
+
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        """A damaged result counts as a failure, so that the other trials can still be reported."""
+        try:
+            result = record.result()
+            return cls(record.info, result.status if result else record.status(), result)
+        except InputError as error:
+            logger.warning("%s", error)
+            damaged = Result(status="failed", ended=0, error="its result cannot be read")
+            return cls(record.info, damaged.status, damaged)
+
+    @property
+    def error(self) -> str | None:
+        return self.result.error if self.result else None
+
+    def fields(self) -> dict[str, Any]:
+        info = self.info
+        settings = flatten(info.config)
+        return {
+            "key": info.key,
+            "status": self.status,
+            **{name: settings[name] for name in ("seed", "dataset", "method")},
+            **settings,
+            **info.locations,
+            "trains_on_groups": info.trains_on_groups,
+            "selects_on_groups": info.selects_on_groups[info.first_rule],
+            "error": self.error,
+            **(self.result.numbers(info.first_rule) if self.result else {}),
+        }
+
+
+def overview(trials: Sequence[TrialState]) -> str:
+    """The few columns that fit a terminal."""
+    names = trial_names([trial.info for trial in trials])
+    return markdown_table(
+        [
+            {
+                "Key": t.info.key,
+                "Status": t.status,
+                "Trial": names[t.info.key],
+                "Result": outcome(t),
+            }
+            for t in trials
+        ]
+    )
+
+
+def outcome(trial: TrialState) -> str:
+    """How the trial did on validation, or why it has no result."""
+    if trial.result is None or trial.status != "finished":
+        return trial.error or ""
+    rule = trial.info.first_rule
+    selection = trial.result.selections[rule]
+    events = [f"{count} {name}" for name, count in trial.result.events.items() if count]
+    return ", ".join([f"val {selection.score:.3f} by {rule} at step {selection.step}", *events])

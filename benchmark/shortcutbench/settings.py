@@ -1,0 +1,81 @@
+"""Validated settings, and the plugins that are configured by them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails, to_jsonable_python
+
+from shortcutbench.errors import SettingError, suggest
+
+
+class Settings(BaseModel):
+    """A block of a sweep file: each field is a key."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate what a user wrote, or raise a `SettingError` for the first mistake."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise SettingError(key, f"unknown key. {suggest(key, cls.model_fields)}")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise _explain(error.errors()[0]) from error
+
+    @classmethod
+    def path_keys(cls) -> set[str]:
+        return {
+            key
+            for key, field in cls.model_fields.items()
+            if field.annotation is Path or Path in get_args(field.annotation)
+        }
+
+    def unused(self) -> set[str]:
+        """The keys that have no effect, given the values of the others."""
+        return set()
+
+    def values(self) -> dict[str, Any]:
+        """The settings in effect, as JSON values. Paths are left out: they decide no number."""
+        skipped = self.unused() | self.path_keys()
+        return {
+            key: value.values() if isinstance(value, Settings) else to_jsonable_python(value)
+            for key in type(self).model_fields
+            if key not in skipped and (value := getattr(self, key)) is not None
+        }
+
+    def identity(self) -> dict[str, Any]:
+        """What these settings add to a key. Defaults add nothing, so new settings break no key."""
+        fields = type(self).model_fields
+        return {
+            key: value.identity() if isinstance(value := getattr(self, key), Settings) else plain
+            for key, plain in self.values().items()
+            if key in fields and getattr(self, key) != fields[key].default
+        }
+
+
+class Plugin(Settings):
+    """Something that a sweep file selects by name. Its docstring's first line describes it."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it whenever the same settings, defaults included, would give other numbers."""
+    citation: ClassVar[str] = ""
+
+    def values(self) -> dict[str, Any]:
+        return {"name": self.name, **super().values()}
+
+    def identity(self) -> dict[str, Any]:
+        return {"name": self.name, "version": self.version, **super().identity()}
+
+
+def _explain(error: ErrorDetails) -> SettingError:
+    key = str(error["loc"][0])
+    if error["type"] == "missing":
+        return SettingError(key, "this key is required. Add it.")
+    rule = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    rule = rule.replace("valid tuple", "list").replace("valid list", "list")
+    return SettingError(key, f"found {error['input']!r}, but {rule}.")

@@ -1,0 +1,1 @@
+"""Trial records on disk, and their mirror in MLflow."""

@@ -1,0 +1,64 @@
+"""Compact copies of a sweep's records, small enough to keep in version control."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from shortcutbench.errors import InputError
+from shortcutbench.files import atomic_folder
+from shortcutbench.store.folder import MANIFEST, SweepFolder
+from shortcutbench.store.record import CONFIG, HISTORY, PREDICTIONS, PROVENANCE, RESULT, Record
+
+EXAMPLES = "_examples"
+"""Holds each dataset's ids, labels and groups. No sweep's name can start with an underscore."""
+
+
+def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
+    """Copy the sweep to results/NAME, without weights, logits, tracebacks or paths."""
+    target = results.resolve() / sweep.manifest.name
+    if sweep.path.resolve().is_relative_to(target):
+        raise InputError(f"the copy would overwrite {sweep.path}. Choose another folder with --to.")
+    if target.exists() and not _is_archive(target):
+        raise InputError(f"{target} is not a compact copy. Choose another folder with --to.")
+    if target.exists() and not replace:
+        raise InputError(f"{target} exists. Add --replace, or choose another folder with --to.")
+    manifest = sweep.manifest.model_copy(deep=True)
+    for info in manifest.trials.values():
+        info.locations = {}
+    with atomic_folder(target) as draft:
+        copy = SweepFolder(draft, manifest)
+        copy.save_manifest()
+        for record in sweep.records():
+            if record.result():
+                _copy_record(record, copy.record(record.info.key), target.parent / EXAMPLES)
+        shutil.rmtree(target, ignore_errors=True)
+    return target
+
+
+def _is_archive(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and not any(folder.rglob("*.safetensors"))
+
+
+def _copy_record(record: Record, copy: Record, examples: Path) -> None:
+    copy.info.write(copy.folder / CONFIG)
+    for name in (PROVENANCE, HISTORY, RESULT):
+        if (record.folder / name).exists():
+            shutil.copyfile(record.folder / name, copy.folder / name)
+    if record.status() != "finished":
+        return
+    table = pq.read_table(record.folder / PREDICTIONS)
+    if "id" not in table.column_names:
+        raise InputError(f"{record.folder} is a compact copy already. Give the sweep's own folder.")
+    _write(table.select(["step", "split", "prediction"]), copy.folder / PREDICTIONS)
+    shared = examples / f"{record.info.identity['data']}.parquet"
+    if not shared.exists():
+        examples.mkdir(exist_ok=True)
+        one_step = table.filter(pc.field("step") == table["step"][0])
+        _write(one_step.select(["split", "id", "label", "group"]), shared)
+
+
+def _write(table: pa.Table, path: Path) -> None:
+    pq.write_table(table, path, compression="zstd", store_schema=False)

@@ -1,0 +1,25 @@
+"""A trial's nested settings as dotted paths."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def flatten(block: Mapping[str, Any], parent: str = "") -> dict[str, Any]:
+    """A named block's own path holds its name: {"method": "cpt", "method.c": [1, 2]}."""
+    flat = {}
+    for key, value in block.items():
+        path = f"{parent}.{key}" if parent else key
+        if isinstance(value, Mapping):
+            flat |= flatten(value, path)
+        else:
+            flat[parent if key == "name" and parent else path] = value
+    return flat
+
+
+def show(value: Any) -> str:
+    """A setting's value as it would be typed in a sweep file."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,113 @@
+"""The JSON documents of a sweep's folder. docs/records.md describes them for users.
+
+Every later release must open what this one wrote: add fields with defaults, or else raise
+`FORMAT` and migrate in `Document.read`.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel
+
+from shortcutbench.errors import InputError, summarize
+from shortcutbench.files import write_atomically
+
+FORMAT = 1
+
+Status = Literal["finished", "failed", "diverged", "stopped", "running", "pending"]
+
+
+class Document(BaseModel):
+    format: int = FORMAT
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{path} has format {content['format']}, and this release reads up to "
+                    f"{FORMAT}. Upgrade shortcutbench."
+                )
+            return cls.model_validate(content)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path} is damaged ({summarize(error)}). Restore it, or delete it and run the "
+                "sweep again."
+            ) from error
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=1) + "\n")
+
+
+class TrialInfo(Document):
+    """config.json: what is known of a trial before it runs."""
+
+    key: str
+    config: dict[str, Any]
+    identity: dict[str, Any]
+    """What the key is a hash of."""
+    locations: dict[str, str]
+    """The settings that are paths on the machine that ran the trial."""
+    classes: list[str]
+    groups: list[str]
+    splits: list[str]
+    trains_on_groups: bool
+    selects_on_groups: dict[str, bool]
+    """For each of the trial's selection rules, whether it reads validation groups."""
+
+    @property
+    def first_rule(self) -> str:
+        return self.config["select"][0]
+
+
+class Provenance(Document):
+    """provenance.json: where and when the trial ran."""
+
+    started: float
+    versions: dict[str, str]
+    commit: str | None
+    device: str
+    threads: int
+    data_fingerprint: str
+
+
+class Selection(BaseModel):
+    step: int
+    score: float
+    metrics: dict[str, int | float | None]
+
+
+class Result(Document):
+    """result.json, which is written last."""
+
+    status: Literal["finished", "failed", "diverged"]
+    ended: float
+    error: str | None = None
+    steps: int | None = None
+    resumed_from_step: int = 0
+    train_seconds: float | None = None
+    trainable_parameters: int | None = None
+    trainable_share: float | None = None
+    events: dict[str, int] = {}
+    selections: dict[str, Selection] = {}
+
+    def numbers(self, first_rule: str) -> dict[str, float | None]:
+        """Flat, with metrics as SPLIT.METRIC for the first rule and RULE.SPLIT.METRIC otherwise."""
+        numbers = self.model_dump(exclude={"format", "status", "ended", "error", "selections"})
+        numbers |= {f"events.{name}": count for name, count in numbers.pop("events").items()}
+        for rule, selection in self.selections.items():
+            prefix = "" if rule == first_rule else f"{rule}."
+            numbers[f"{prefix}selected_step"] = selection.step
+            numbers |= {prefix + name: value for name, value in selection.metrics.items()}
+        return numbers
+
+
+class Manifest(Document):
+    """sweep.json: the trials that the folder's latest sweep asked for."""
+
+    name: str
+    rows: list[list[list[str]]]
+    """Trial keys by table row, then by tuned draw, then by seed."""
+    trials: dict[str, TrialInfo]

@@ -1,0 +1,184 @@
+"""Records mirrored in MLflow: one experiment per sweep, and one run per trial key.
+
+The mirror only ever reads records, so the same code follows a running trial and catches up later.
+"""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from shortcutbench.errors import summarize
+from shortcutbench.store.flat import flatten, show
+from shortcutbench.store.folder import SweepFolder
+from shortcutbench.store.formats import Result
+from shortcutbench.store.record import CONFIG, Record
+from shortcutbench.store.tracking import open_experiment
+
+RUN_STATUS = {"finished": "FINISHED", "failed": "FAILED", "diverged": "FAILED", "stopped": "KILLED"}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Run:
+    id: str
+    attempt: str
+    """When the mirrored attempt began. A trial that starts over gets a fresh run."""
+    status: str
+    mirrored_step: int
+
+
+class Mirror:
+    """Tracking must never cost a result: after any error it warns, and rests until `catch_up`."""
+
+    def __init__(self, uri: str, sweep: SweepFolder, run_names: Mapping[str, str]) -> None:
+        self._uri = uri
+        self._sweep = sweep
+        self._run_names = run_names
+        self._runs: dict[str, Run] = {}
+        self._connected = False
+        self._warned = False
+
+    def catch_up(self) -> None:
+        """Connect if need be, and mirror all that MLflow lacks."""
+        with self._guard():
+            if not self._connected:
+                self._connect()
+            left_running = [
+                record
+                for record in self._sweep.earlier_records()
+                if (run := self._runs.get(record.info.key)) and run.status == "RUNNING"
+            ]
+            for record in self._sweep.records() + left_running:
+                self._sync(record)
+
+    def follow(self, record: Record) -> None:
+        if self._connected:
+            with self._guard():
+                self._sync(record)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._connected = False
+            if not self._warned:
+                self._warned = True
+                logger.warning(
+                    "cannot write to MLflow (%.200s). The records on disk are complete, and "
+                    "running the sweep again copies what is missing.",
+                    summarize(error),
+                )
+
+    def _connect(self) -> None:
+        self._client, self._experiment = open_experiment(self._uri, self._sweep.manifest.name)
+        self._runs = {}
+        token = None
+        while True:
+            page = self._client.search_runs([self._experiment], page_token=token)
+            for found in page:
+                tags = found.data.tags
+                if "trial_key" in tags and "attempt" in tags:
+                    step = int(tags.get("mirrored_step", -1))
+                    run = Run(found.info.run_id, tags["attempt"], found.info.status, step)
+                    self._runs[tags["trial_key"]] = run
+            if not (token := page.token):
+                break
+        self._connected = True
+
+    def _sync(self, record: Record) -> None:
+        # Read before the history, so that a trial seen as ended has no rows still to come.
+        status, result, provenance = record.status(), record.result(), record.provenance()
+        started = provenance.started if provenance else result and result.ended
+        if not started:
+            return
+        run = self._run_of(record, started)
+        run_status = RUN_STATUS.get(status, "RUNNING")
+        if run.status == run_status != "RUNNING":
+            return
+        if run.mirrored_step < 0:
+            self._log_settings(run, record)
+        self._log_history(run, record)
+        if run_status != "RUNNING":
+            self._close(run, record, status, result)
+
+    def _run_of(self, record: Record, started: float) -> Run:
+        key, attempt = record.info.key, repr(started)
+        if run := self._runs.get(key):
+            if run.attempt == attempt:
+                return run
+            self._client.delete_run(run.id)
+        created = self._client.create_run(
+            self._experiment,
+            start_time=_milliseconds(started),
+            tags={"trial_key": key, "attempt": attempt},
+            run_name=self._run_names.get(key, key),
+        )
+        self._runs[key] = Run(created.info.run_id, attempt, "RUNNING", mirrored_step=-1)
+        return self._runs[key]
+
+    def _log_settings(self, run: Run, record: Record) -> None:
+        from mlflow.entities import Param
+
+        params = [Param(_legal(k), show(v)) for k, v in flatten(record.info.config).items()]
+        self._client.log_batch(run.id, params=params)
+        self._client.log_dict(run.id, record.info.model_dump(mode="json"), CONFIG)
+        self._mark(run, step=0, metrics=[])
+
+    def _log_history(self, run: Run, record: Record) -> None:
+        rows = [row for row in record.history() if row["step"] > run.mirrored_step]
+        metrics = []
+        for row in rows:
+            # Apart from the final metrics, since MLflow sums up a curve by its last point.
+            curves = {
+                f"curves/{name}": value
+                for name, value in row.items()
+                if name not in ("step", "time") and ".group_size." not in name
+            }
+            metrics += _metrics(curves, row["time"], row["step"])
+        if rows:
+            self._mark(run, rows[-1]["step"], metrics)
+
+    def _mark(self, run: Run, step: int, metrics: list[Any]) -> None:
+        from mlflow.entities import RunTag
+
+        self._client.log_batch(run.id, metrics, tags=[RunTag("mirrored_step", str(step))])
+        run.mirrored_step = step
+
+    def _close(self, run: Run, record: Record, status: str, result: Result | None) -> None:
+        from mlflow.entities import RunTag
+
+        tags, metrics = [RunTag("status", status)], []
+        if result:
+            metrics = _metrics(result.numbers(record.info.first_rule), result.ended, step=0)
+            tags += [RunTag("error", result.error)] if result.error else []
+        self._client.log_batch(run.id, metrics, tags=tags)
+        ended = _milliseconds(result.ended) if result else None
+        self._client.set_terminated(run.id, RUN_STATUS[status], ended)
+        run.status = RUN_STATUS[status]
+
+
+def _metrics(values: Mapping[str, float | None], time: float, step: int) -> list[Any]:
+    """Stamped with the record's own times, so that MLflow drops a point that is sent twice."""
+    from mlflow.entities import Metric
+
+    return [
+        Metric(_legal(name), value, _milliseconds(time), step)
+        for name, value in values.items()
+        if value is not None
+    ]
+
+
+def _legal(name: str) -> str:
+    """Spell out the characters that MLflow refuses, which group names may hold."""
+    prefix = "curves/" if name.startswith("curves/") else ""
+    escaped = re.sub(r"[^\w .-]", lambda m: f"_x{ord(m[0]):x}_", name.removeprefix(prefix))
+    return (prefix + escaped)[:250]
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)

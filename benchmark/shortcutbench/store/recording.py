@@ -1,0 +1,94 @@
+"""Run a trial and write its record."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors.torch import save_file
+
+from shortcutbench.data.dataset import Data
+from shortcutbench.errors import DivergedError
+from shortcutbench.stage import OnProgress
+from shortcutbench.store.formats import Result, Selection, TrialInfo
+from shortcutbench.store.provenance import provenance
+from shortcutbench.store.record import PREDICTIONS, WEIGHTS, Record
+from shortcutbench.train.run import Outcome, Snapshot, run_trial
+from shortcutbench.train.trial import Trial
+
+
+def describe(trial: Trial) -> TrialInfo:
+    locations = {
+        f"dataset.{key}": str(path)
+        for key in sorted(trial.dataset.path_keys())
+        if (path := getattr(trial.dataset, key))
+    }
+    if trial.model.backbone.is_local:
+        locations["model.backbone"] = str(trial.model.backbone.folder)
+    return TrialInfo(
+        key=trial.key,
+        config=trial.values(),
+        identity=trial.identity(),
+        locations=locations,
+        classes=list(trial.card.classes),
+        groups=list(trial.card.group_sizes["train"]),
+        splits=list(trial.card.group_sizes),
+        trains_on_groups=trial.trains_on_groups,
+        selects_on_groups={rule.name: rule.needs_groups for rule in trial.select},
+    )
+
+
+def record_trial(trial: Trial, record: Record, device: str, on_progress: OnProgress) -> None:
+    with record.claimed():
+        if record.is_settled():  # Another command got there first.
+            return
+        record.begin(provenance(device, trial.card.fingerprint))
+        try:
+            outcome = run_trial(trial, device, on_progress, record.append_history)
+        except DivergedError as error:
+            record.end(Result(status="diverged", ended=time.time(), error=str(error)))
+            return
+        _write_snapshots(outcome, record.folder)
+        record.end(_result(outcome))
+
+
+def _write_snapshots(outcome: Outcome, folder: Path) -> None:
+    (folder / WEIGHTS).mkdir()
+    predictions = []
+    for snapshot in outcome.snapshots:
+        weights = {name: tensor.contiguous() for name, tensor in snapshot.weights.items()}
+        save_file(weights, folder / WEIGHTS / f"step-{snapshot.step}.safetensors")
+        predictions += [_predictions(outcome.data, snapshot, split) for split in snapshot.logits]
+    pq.write_table(pa.concat_tables(predictions), folder / PREDICTIONS, compression="zstd")
+
+
+def _predictions(data: Data, snapshot: Snapshot, split: str) -> pa.Table:
+    examples, logits = data.splits[split], snapshot.logits[split]
+    return pa.table(
+        {
+            "step": np.full(len(examples), snapshot.step),
+            "split": [split] * len(examples),
+            "id": list(examples.ids),
+            "label": examples.labels,
+            "group": examples.groups,
+            "prediction": logits.argmax(axis=1),
+            "logits": pa.FixedSizeListArray.from_arrays(logits.ravel(), logits.shape[1]),
+        }
+    )
+
+
+def _result(outcome: Outcome) -> Result:
+    return Result(
+        status="finished",
+        ended=time.time(),
+        steps=outcome.steps,
+        train_seconds=outcome.train_seconds,
+        trainable_parameters=outcome.trainable_parameters,
+        trainable_share=outcome.trainable_share,
+        events=outcome.events,
+        selections={
+            rule: Selection(step=c.snapshot.step, score=c.score, metrics=c.snapshot.metrics)
+            for rule, c in outcome.choices.items()
+        },
+    )

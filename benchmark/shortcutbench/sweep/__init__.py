@@ -1,0 +1,1 @@
+"""From a sweep file to trials and stages, and from those to Ray Tune."""

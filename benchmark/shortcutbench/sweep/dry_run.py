@@ -1,0 +1,22 @@
+"""What a sweep would do."""
+
+from shortcutbench.report.text import markdown_table
+from shortcutbench.store.folder import SweepFolder
+from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.schedule import Schedule
+
+
+def list_work(work: Schedule, folder: SweepFolder) -> str:
+    """The missing stages, then every trial, with the resources of those that would run."""
+    jobs = {job.key: job for job in work.trials}
+    stages = [_line(job.key, f"stage: {job.label}", "pending", job) for job in work.stages]
+    trials = [
+        _line(key, name, folder.record(key).status(), jobs.get(key))
+        for key, name in work.names.items()
+    ]
+    return markdown_table(stages + trials)
+
+
+def _line(key: str, name: str, status: str, job: Job | None) -> dict[str, str]:
+    share = f"{job.share.cpus:g} CPU, {job.share.gpus:g} GPU" if job else ""
+    return {"Key": key, "Status": status, "Work": name, "Would run on": share}

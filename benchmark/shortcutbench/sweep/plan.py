@@ -1,0 +1,100 @@
+"""From validated runs to keyed trials: this is where data and backbones are first looked at."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from shortcutbench.data.dataset import Data, Dataset
+from shortcutbench.errors import SettingError, under
+from shortcutbench.files import cache_folder
+from shortcutbench.models.model import Model
+from shortcutbench.models.source import find_backbone
+from shortcutbench.store.formats import Manifest
+from shortcutbench.store.recording import describe
+from shortcutbench.sweep.resources import Machine
+from shortcutbench.sweep.run_settings import RunSettings, located
+from shortcutbench.sweep.sweep_file import Sweep
+from shortcutbench.train.run import score_split
+from shortcutbench.train.trial import Trial
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    trials: dict[str, Trial]
+    settings: dict[str, RunSettings]
+    """By key: the run that first asked for each trial."""
+    machine: Machine
+
+    def check_models(self, keys: Iterable[str]) -> None:
+        """Build each distinct model once, so that one that cannot work stops the sweep up front."""
+        checked = set()
+        for key in keys:
+            trial, recipe = self.trials[key], self.trials[key].recipe
+            kind = (trial.model, recipe.activation_checkpointing, recipe.uses_micro_batches)
+            if kind not in checked and (trial.inputs.kind, trial.inputs.done) != ("features", True):
+                checked.add(kind)
+                with located(self.settings[key].tree):
+                    trial.build_whole_model()
+
+
+def plan_sweep(sweep: Sweep, machine: Machine) -> Plan:
+    planner = _Planner(machine)
+    trials: dict[str, Trial] = {}
+    settings: dict[str, RunSettings] = {}
+    # Ignored keys and repeated draws can make rows or draws equal; they then count once.
+    rows: dict[tuple[tuple[str, ...], ...], None] = {}
+    for row in sweep.rows:
+        draws: dict[tuple[str, ...], None] = {}
+        for run in row:
+            with located(run.tree):
+                seeded = {trial.key: trial for trial in planner.trials(run)}
+            draws[tuple(seeded)] = None
+            for key in (key for key in seeded if key not in trials):
+                trials[key], settings[key] = seeded[key], run
+        rows[tuple(draws)] = None
+    manifest = Manifest(
+        name=sweep.name,
+        rows=[[list(draw) for draw in row] for row in rows],
+        trials={key: describe(trial) for key, trial in trials.items()},
+    )
+    return Plan(manifest, trials, settings, machine)
+
+
+class _Planner:
+    """Reads each dataset and finds each backbone once."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._cache = cache_folder()
+        self._load = cache(_load)
+        self._find_backbone = cache(find_backbone)
+
+    def trials(self, run: RunSettings) -> Iterator[Trial]:
+        self._machine.check(run.resources)
+        data, blind_metrics = self._load(run.dataset)
+        with under("method"):
+            method = run.method.resolve(data.card)
+        for rule in run.select:
+            if rule.score(blind_metrics) is None:
+                raise SettingError(
+                    "select", f"{rule.name} is undefined on this val split. Choose another rule."
+                )
+        with under("model.backbone"):
+            folder = run.tree.find("model.backbone").place.folder
+            backbone = self._find_backbone(run.model.backbone, folder)
+        model = Model(backbone, run.model.image_size, run.tuning)
+        for seed in run.seeds:
+            yield Trial(
+                run.dataset, data.card, model, method, run.recipe, run.select, seed, self._cache
+            )
+
+
+def _load(dataset: Dataset) -> tuple[Data, dict[str, float | None]]:
+    """The data, and the val metrics of a model that knows nothing: they show which are defined."""
+    with under("dataset"):
+        data = dataset.load()
+    no_opinion = np.zeros((len(data.splits["val"]), len(data.classes)), dtype=np.float32)
+    return data, score_split(data, "val", no_opinion)

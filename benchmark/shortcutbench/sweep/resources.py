@@ -1,0 +1,76 @@
+"""What each trial asks of the machine, and what the machine has."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from shortcutbench.errors import SettingError
+from shortcutbench.settings import Settings
+
+MEMORY_PER_JOB = 4 * 2**30
+"""By default, no more jobs run at once than would each have this many bytes."""
+
+
+class Resources(Settings):
+    cpus: PositiveFloat | None = None
+    gpus: NonNegativeFloat | None = None
+
+
+@dataclass(frozen=True)
+class Share:
+    """One job's part of the machine."""
+
+    cpus: float
+    gpus: float
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpus: int
+    gpus: int
+    memory: int
+
+    @classmethod
+    def detect(cls) -> Self:
+        import joblib
+        import psutil
+        import torch
+
+        # Unlike the standard library's count, joblib's respects a container's quota.
+        return cls(joblib.cpu_count(), torch.cuda.device_count(), psutil.virtual_memory().total)
+
+    def check(self, asked: Resources) -> None:
+        """Ray would wait for ever for resources that do not exist."""
+        for key, amount, most in (("cpus", asked.cpus, self.cpus), ("gpus", asked.gpus, self.gpus)):
+            if amount and amount > most:
+                raise SettingError(
+                    f"resources.{key}",
+                    f"found {amount:g}, but this machine has {most} {key[:3].upper()}s. "
+                    f"Ask for at most {most}.",
+                )
+            if amount and (amount < 0.01 or (amount > 1 and amount % 1)):
+                raise SettingError(
+                    f"resources.{key}",
+                    f"found {amount:g}. Ask for a whole number, or a fraction from 0.01 to 1.",
+                )
+
+    def share(self, asked: Resources, jobs: int) -> Share:
+        """Fill in the defaults: a GPU if there is one, and the CPUs divided among the jobs."""
+        gpus = min(1, self.gpus) if asked.gpus is None else asked.gpus
+        at_once = min(jobs, self.cpus, max(1, self.memory // MEMORY_PER_JOB))
+        if gpus:
+            at_once = min(at_once, self._fit(gpus))
+        return Share(asked.cpus or self.cpus // at_once, gpus)
+
+    def _fit(self, gpus: float) -> int:
+        return self.gpus * math.floor(1 / gpus) if gpus < 1 else math.floor(self.gpus / gpus)

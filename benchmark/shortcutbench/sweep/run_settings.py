@@ -1,0 +1,153 @@
+"""Validate one run's settings, once its axes are gone. Nothing is loaded or downloaded here."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from shortcutbench import registry
+from shortcutbench.errors import InputError, SettingError, suggest, under
+from shortcutbench.settings import Settings
+from shortcutbench.sweep.resources import Resources
+from shortcutbench.sweep.tree import Block, Node, Place, plain
+from shortcutbench.train.recipe import Recipe
+from shortcutbench.train.sampler import Sampler
+
+if TYPE_CHECKING:
+    from shortcutbench.data.dataset import Dataset
+    from shortcutbench.evaluate.selection import SelectionRule
+    from shortcutbench.models.tuning import Tuning
+    from shortcutbench.train.method import Method
+
+
+class ModelKeys(Settings):
+    backbone: str
+    image_size: PositiveInt = Field(default=224, le=4096)
+    tuning: dict[str, Any]
+
+
+class RunKeys(Settings):
+    """The keys that the top of a sweep file and each of its runs can have."""
+
+    dataset: dict[str, Any]
+    model: dict[str, Any]
+    method: dict[str, Any]
+    train: dict[str, Any]
+    select: Annotated[
+        list[str], BeforeValidator(lambda rules: [rules] if isinstance(rules, str) else rules)
+    ] = []
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32, strict=True)]] = Field([0], min_length=1)
+    resources: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    tree: Block
+    dataset: "Dataset"
+    model: ModelKeys
+    tuning: "Tuning"
+    method: "Method"
+    recipe: Recipe
+    select: tuple["SelectionRule", ...]
+    seeds: list[int]
+    resources: Resources
+
+
+@contextmanager
+def located(tree: Block) -> Iterator[None]:
+    """Add the file and line to an error about a setting."""
+    try:
+        yield
+    except SettingError as error:
+        raise tree.find(error.path).place.error(error) from error
+
+
+class RunReader:
+    """Reads runs one by one. Each may ignore keys, but some run must use every key."""
+
+    def __init__(self) -> None:
+        self._used: set[tuple[Place, str]] = set()
+        self._ignored: dict[tuple[Place, str], dict[str, set[str]]] = {}
+
+    def read(self, tree: Node) -> RunSettings:
+        if not isinstance(tree, Block):
+            raise tree.place.error(f"found {plain(tree)!r}. Write a run as `method: NAME`.")
+        with located(tree):
+            # The engine's own keys come first: checking a plugin's means importing torch.
+            keys = RunKeys.parse(plain(tree))
+            with under("model"):
+                model = ModelKeys.parse(keys.model)
+            with under("resources"):
+                resources = Resources.parse(keys.resources)
+            recipe = self._recipe(tree, keys.train)
+            dataset = self.plugin(tree, "dataset", "datasets")
+            tuning = self.plugin(tree, "model.tuning", "tunings")
+            method = self.plugin(tree, "method", "methods")
+            with under("select"):
+                names = dict.fromkeys(keys.select or [dataset.select])
+                select: Any = tuple(registry.load("selection_rules", name)() for name in names)
+            if len(set(keys.seeds)) < len(keys.seeds):
+                raise SettingError("seeds", f"found {keys.seeds}. List each seed once.")
+        if "sampler" not in keys.train:
+            recipe = recipe.model_copy(update={"sampler": method.sampler})
+        elif "name" not in keys.train["sampler"]:
+            sampler = self._sampler(tree, method.sampler.model_dump() | keys.train["sampler"])
+            recipe = recipe.model_copy(update={"sampler": sampler})
+        return RunSettings(
+            tree, dataset, model, tuning, method, recipe, select, keys.seeds, resources
+        )
+
+    def plugin(self, tree: Block, path: str, kind: registry.Kind) -> Any:
+        block = tree.find(path)
+        assert isinstance(block, Block)
+        values = plain(block)
+        with under(path):
+            name = values.pop("name", None)
+            if not isinstance(name, str):
+                raise InputError(f"found {name!r} as its name. {suggest('', registry.names(kind))}")
+            plugin = registry.load(kind, name)
+            for key in plugin.path_keys() & values.keys():
+                folder = block.entries[key].place.folder
+                values[key] = (folder / Path(str(values[key])).expanduser()).resolve()
+            settings = plugin.parse({k: v for k, v in values.items() if k in plugin.model_fields})
+        self._note_use(tree, path, values, settings, user=name)
+        return settings
+
+    def check_all_used(self) -> None:
+        for (place, path), users in self._ignored.items():
+            if (place, path) in self._used:
+                continue
+            key = path.rpartition(".")[2]
+            known = set().union(*users.values())
+            if key in known:
+                raise place.error(f"{path}: no run uses it, given its other settings. Remove it.")
+            raise place.error(f"{path}: unknown key for {', '.join(users)}. {suggest(key, known)}")
+
+    def _recipe(self, tree: Block, values: dict[str, Any]) -> Recipe:
+        with under("train"):
+            recipe = Recipe.parse({k: v for k, v in values.items() if k != "sampler"})
+        self._note_use(tree, "train", values, recipe, user="train")
+        if "name" in values.get("sampler", {}):
+            return recipe.model_copy(update={"sampler": self._sampler(tree, values["sampler"])})
+        return recipe
+
+    def _sampler(self, tree: Block, values: dict[str, Any]) -> Sampler:
+        with located(tree), under("train.sampler"):
+            sampler = Sampler.parse(values)
+        written = plain(tree.find("train.sampler"))
+        self._note_use(tree, "train.sampler", written, sampler, user=sampler.name)
+        return sampler
+
+    def _note_use(
+        self, tree: Block, parent: str, keys: Iterable[str], settings: Settings, user: str
+    ) -> None:
+        known = set(type(settings).model_fields)
+        for key in keys:
+            written = (tree.find(f"{parent}.{key}").place, f"{parent}.{key}")
+            if key in known - settings.unused():
+                self._used.add(written)
+            else:
+                self._ignored.setdefault(written, {})[user] = known

@@ -1,0 +1,74 @@
+"""What a sweep still has to do, in waves: each stage comes before all that needs it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from shortcutbench.report.labels import trial_names
+from shortcutbench.stage import Stage
+from shortcutbench.store.folder import SweepFolder
+from shortcutbench.store.recording import record_trial
+from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.plan import Plan
+from shortcutbench.sweep.resources import Resources
+from shortcutbench.train.stages import stages_of
+
+
+@dataclass(frozen=True)
+class Schedule:
+    data_stages: list[Job]
+    """The stages that need no other. They read every image, and so find the bad ones."""
+    later_stages: list[list[Job]]
+    trials: list[Job]
+    needs: dict[str, list[str]]
+    """By job key, the keys of the stages that must be done first."""
+    names: dict[str, str]
+    """By key, for all the sweep's trials."""
+
+    @property
+    def stages(self) -> list[Job]:
+        return [job for wave in (self.data_stages, *self.later_stages) for job in wave]
+
+
+def schedule(plan: Plan, folder: SweepFolder) -> Schedule:
+    stages: dict[str, tuple[Stage, Resources]] = {}
+    needs: dict[str, list[str]] = {}
+    missing = [key for key in plan.trials if not folder.record(key).is_settled()]
+    wanted: set[str] = set()
+
+    def visit(key: str, needed: tuple[Stage, ...], resources: Resources, want: bool) -> None:
+        needs[key] = [stage.key for stage in needed]
+        for stage in needed:
+            stages.setdefault(stage.key, (stage, resources))
+            if want_stage := want and not stage.done:
+                wanted.add(stage.key)
+            visit(stage.key, stage.needs, resources, want_stage)
+
+    unsettled = set(missing)
+    for key, trial in plan.trials.items():
+        visit(key, stages_of(trial), plan.settings[key].resources, key in unsettled)
+
+    # Shares go by the whole sweep, not by what is missing, so that a rerun uses the same threads.
+    widths = Counter(_depth(stage) for stage, _ in stages.values())
+    waves: list[list[Job]] = [[] for _ in widths]
+    for key, (stage, resources) in stages.items():
+        if key in wanted:
+            asked = resources if stage.runs_a_model else resources.model_copy(update={"gpus": 0})
+            share = plan.machine.share(asked, widths[_depth(stage)])
+            waves[_depth(stage)].append(Job(key, stage.label, share, stage.build))
+
+    names = trial_names(list(plan.manifest.trials.values()))
+    trials = [
+        Job(
+            key,
+            names[key],
+            plan.machine.share(plan.settings[key].resources, len(plan.trials)),
+            partial(record_trial, plan.trials[key], folder.record(key)),
+        )
+        for key in missing
+    ]
+    return Schedule(waves[0], waves[1:], trials, needs, names)
+
+
+def _depth(stage: Stage) -> int:
+    return max((1 + _depth(needed) for needed in stage.needs), default=0)

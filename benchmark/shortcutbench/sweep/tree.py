@@ -1,0 +1,102 @@
+"""Settings as a tree that remembers where each was written, and laying one tree over another."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, overload
+
+from shortcutbench.errors import InputError
+
+
+@dataclass(frozen=True)
+class Place:
+    source: str
+    folder: Path
+    """What a relative path written here is relative to."""
+    line: int | None = None
+    column: int | None = None
+
+    def error(self, message: object) -> InputError:
+        line = "" if self.line is None else f", line {self.line}"
+        return InputError(f"{self.source}{line}: {message}")
+
+
+@dataclass(frozen=True)
+class Value:
+    """A scalar or a list. None is a key that was set to null, which restores its default."""
+
+    place: Place
+    value: Any
+
+
+@dataclass(frozen=True)
+class Block:
+    place: Place
+    entries: dict[str, "Node"]
+
+    def find(self, path: str) -> "Node":
+        """The node at a dotted path, or the nearest one above it."""
+        key, _, rest = path.partition(".")
+        child = self.entries.get(key, self)
+        return (
+            child.find(rest) if rest and isinstance(child, Block) and child is not self else child
+        )
+
+    def value(self, key: str) -> Any:
+        node = self.entries.get(key)
+        return node.value if isinstance(node, Value) else None
+
+
+@dataclass(frozen=True)
+class Options:
+    """A `grid`, which is compared, or a `choice`, which is tuned."""
+
+    place: Place
+    options: tuple["Node", ...]
+    tuned: bool
+
+
+@dataclass(frozen=True)
+class Range:
+    place: Place
+    low: float
+    high: float
+    logarithmic: bool
+
+
+Node = Value | Block | Options | Range
+
+
+def plain(node: Node) -> Any:
+    """The Python value of a tree that has no axes left."""
+    if isinstance(node, Block):
+        entries = {key: plain(child) for key, child in node.entries.items()}
+        return {key: value for key, value in entries.items() if value is not None}
+    if isinstance(node, Value):
+        return node.value
+    raise node.place.error("this key takes one value, not a grid or a tuned axis.")
+
+
+@overload
+def lay_over(base: Block, top: Block) -> Block: ...
+@overload
+def lay_over(base: Node | None, top: Node) -> Node: ...
+def lay_over(base: Node | None, top: Node) -> Node:
+    """Mappings merge, but a new name replaces its block; steps and epochs displace each other."""
+    if isinstance(top, Options):
+        return replace(top, options=tuple(lay_over(base, option) for option in top.options))
+    if not isinstance(top, Block):
+        return top
+    if isinstance(base, Options):
+        return replace(base, options=tuple(lay_over(option, top) for option in base.options))
+    if not isinstance(base, Block):
+        return top
+    old_name, new_name = base.value("name"), top.value("name")
+    if old_name and new_name and old_name != new_name:
+        return top
+    entries = dict(base.entries)
+    for given, displaced in (("steps", "epochs"), ("epochs", "steps")):
+        if (node := top.entries.get(given)) and node != Value(node.place, None):
+            entries.pop(displaced, None)
+    for key, child in top.entries.items():
+        entries[key] = lay_over(entries.get(key), child)
+    return Block(top.place if new_name else base.place, entries)

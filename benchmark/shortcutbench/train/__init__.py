@@ -1,0 +1,1 @@
+"""One trial: its method, its recipe and the training loop."""

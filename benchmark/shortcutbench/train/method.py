@@ -1,0 +1,59 @@
+"""The base of every training method. On its own it is ERM."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from shortcutbench.data.dataset import DataCard
+from shortcutbench.settings import Plugin
+from shortcutbench.train.batch import Batch
+from shortcutbench.train.sampler import Indices, Sampler
+from shortcutbench.train.trainer import Trainer
+
+
+class Method(Plugin):
+    """Fields are the method's settings; attributes that start with `_` are a trial's state.
+
+    `resolve` and `stages` are called while the sweep is planned. In a trial, `setup` is called
+    once, `plan` for each epoch and `step` for each batch.
+    """
+
+    needs_groups: ClassVar[bool] = False
+    """Whether the method is given the training examples' groups."""
+    sampler: ClassVar[Sampler] = Sampler(name="natural")
+    """Used unless the sweep sets `train.sampler`."""
+    search_space: ClassVar[Mapping[str, Mapping[str, list[Any]]]] = {}
+    """Tuned axes, written as in a sweep file, which `search.method_spaces` turns on."""
+
+    def resolve(self, data: DataCard) -> Self:
+        """Check the settings against the data, and fill in those that depend on it."""
+        return self
+
+    def stages(self) -> Mapping[str, "EarlierRun"]:
+        """Runs that must come first. Their outputs arrive in `trainer.stage_logits`."""
+        return {}
+
+    def setup(self, trainer: Trainer) -> None:
+        """Create the method's state."""
+
+    def plan(self, trainer: Trainer, epoch: int) -> Indices:
+        """The epoch's examples, in order. It may be called twice, and must give the same answer."""
+        return trainer.sample(epoch)
+
+    def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
+        return cross_entropy(trainer.forward(batch).logits, batch.labels)
+
+    def step(self, trainer: Trainer, batch: Batch) -> None:
+        trainer.minimize(self.loss(trainer, batch))
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """A run with the trial's data, model, recipe and seed, but another method and its sampler."""
+
+    method: Method
+    budget: float = 1.0
+    """Its share of the trial's steps or epochs."""

@@ -1,0 +1,41 @@
+"""Each group's training loss and weight, averaged between evaluations.
+
+The monitor knows every example's group even when the method does not. Nothing flows back from it.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+class Monitor:
+    """Its sums stay on the device, so that a training step never waits for them."""
+
+    def __init__(self, names: Sequence[str], groups: Tensor) -> None:
+        self._names = names
+        self._groups = groups
+        self._sums = torch.zeros(3, len(names), dtype=torch.float64, device=groups.device)
+        self._losses, self._examples, self._weights = self._sums
+
+    def add_losses(self, indices: Tensor, losses: Tensor) -> None:
+        groups, losses = self._groups[indices], losses.detach().double()
+        self._losses.index_add_(0, groups, losses)
+        self._examples.index_add_(0, groups, torch.ones_like(losses))
+
+    def add_weights(self, weights: Tensor, groups: Tensor | None) -> None:
+        self._weights[slice(None) if groups is None else groups] += weights.detach().to(self._sums)
+
+    def flush(self) -> dict[str, float]:
+        """The means since the last call. Without reported weights, groups weigh their share."""
+        losses, examples, weights = self._sums.tolist()
+        self._sums.zero_()
+        if not any(examples):
+            return {}
+        weights = weights if any(weights) else examples
+        means = {"loss": sum(losses) / sum(examples)}
+        for name, loss, count, weight in zip(self._names, losses, examples, weights, strict=True):
+            means[f"group_weight.{name}"] = weight / sum(weights)
+            if count:
+                means[f"group_loss.{name}"] = loss / count
+        return means

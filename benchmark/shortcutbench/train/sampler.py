@@ -1,0 +1,59 @@
+"""Which training examples make up an epoch, and in what order."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeFloat
+
+from shortcutbench.settings import Settings
+
+Indices = NDArray[np.int64]
+
+
+class Sampler(Settings):
+    """How batches are drawn, from N examples in groups of size n_g.
+
+    - `natural`: every example once an epoch, shuffled.
+    - `balanced`: N draws with replacement, each example weighted (N / n_g) ** power.
+    - `every_group`: one place in each batch for every group, and the other places shared out in
+      the proportions of `balanced`, as exactly as whole numbers allow.
+    """
+
+    name: Literal["natural", "balanced", "every_group"]
+    power: NonNegativeFloat = 1.0
+
+    @property
+    def needs_groups(self) -> bool:
+        return self.name != "natural"
+
+    def unused(self) -> set[str]:
+        return set() if self.needs_groups else {"power"}
+
+    def draw(self, groups: Indices, batch_size: int, rng: np.random.Generator) -> Indices:
+        """One epoch's example indices. The codes in `groups` must leave no gaps."""
+        if self.name == "natural":
+            return rng.permutation(len(groups))
+        sizes = np.bincount(groups)
+        shares = (sizes / sizes.min()) ** (1 - self.power)
+        shares /= shares.sum()
+        if self.name == "balanced":
+            drawn_groups = rng.choice(len(sizes), size=len(groups), p=shares)
+        else:
+            batches = -(-len(groups) // batch_size)
+            drawn_groups = _fill_batches(shares, batches, batch_size, rng).ravel()
+        by_group = np.argsort(groups, kind="stable")
+        starts = sizes.cumsum() - sizes
+        return by_group[starts[drawn_groups] + rng.integers(sizes[drawn_groups])]
+
+
+def _fill_batches(
+    shares: NDArray[np.float64], batches: int, batch_size: int, rng: np.random.Generator
+) -> Indices:
+    """The group of each place in each batch."""
+    spare = batch_size - len(shares)
+    # Evenly spaced points with a random offset round each group's share without bias.
+    points = (np.arange(spare) + rng.random((batches, 1))) / max(spare, 1)
+    shared_out = np.searchsorted(shares.cumsum()[:-1], points, side="right")
+    reserved = np.tile(np.arange(len(shares)), (batches, 1))
+    return rng.permuted(np.hstack([reserved, shared_out]), axis=1)

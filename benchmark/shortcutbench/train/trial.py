@@ -1,0 +1,117 @@
+"""A trial: dataset, model, method, recipe and seed, and the key that they add up to."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from shortcutbench.data.dataset import DataCard, Dataset
+from shortcutbench.data.pixels import PixelStage
+from shortcutbench.errors import SettingError, under
+from shortcutbench.evaluate.selection import SelectionRule
+from shortcutbench.hashing import digest
+from shortcutbench.models.classifier import Classifier
+from shortcutbench.models.features import FeatureStage
+from shortcutbench.models.model import Model
+from shortcutbench.train.method import Method
+from shortcutbench.train.recipe import Recipe
+
+NUMERICS_VERSION = 1
+"""Raise it whenever the engine would give other numbers for the same trial."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    dataset: Dataset
+    card: DataCard
+    model: Model
+    method: Method
+    recipe: Recipe
+    select: tuple[SelectionRule, ...]
+    seed: int
+    cache: Path
+
+    def __post_init__(self) -> None:
+        groups = len(self.card.train_groups)
+        if self.recipe.sampler.name == "every_group" and self.recipe.batch_size < groups:
+            raise SettingError(
+                "train.batch_size",
+                f"found {self.recipe.batch_size}, but {self.method.name}'s batches hold each of "
+                f"{groups} groups. Raise it, or set train.sampler to balanced.",
+            )
+
+    def values(self) -> dict[str, Any]:
+        """The resolved settings, in the shape of a sweep file."""
+        return {
+            "dataset": self.dataset.values(),
+            "model": self.model.values(),
+            "method": self.method.values(),
+            "train": self.recipe.values(),
+            "select": [rule.name for rule in self.select],
+            "seed": self.seed,
+        }
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that decides the trial's numbers, and nothing else."""
+        return {
+            "numerics": NUMERICS_VERSION,
+            "dataset": self.dataset.identity(),
+            "data": self.card.fingerprint,
+            "model": self.model.identity(),
+            "method": self.method.identity(),
+            "train": self.recipe.identity(),
+            "select": {rule.name: rule.version for rule in self.select},
+            "seed": self.seed,
+            "inputs": self.inputs.key,
+            "stages": {name: trial.key for name, trial in self.earlier_runs.items()},
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.identity())
+
+    @cached_property
+    def inputs(self) -> PixelStage:
+        images = (self.cache, self.dataset, self.card, self.model.image_size)
+        if self.model.tuning.changes_features or self.recipe.augment:
+            return PixelStage(*images)
+        return FeatureStage(*images, self.model.backbone, self.recipe.precision)
+
+    @cached_property
+    def earlier_runs(self) -> dict[str, "Trial"]:
+        """The method's stages, as trials that select nothing and keep their last step."""
+        return {
+            name: replace(
+                self,
+                method=run.method.resolve(self.card),
+                recipe=self.recipe.shortened(run.budget).model_copy(
+                    update={"sampler": run.method.sampler, "eval_every": None}
+                ),
+                select=(),
+            )
+            for name, run in self.method.stages().items()
+        }
+
+    @property
+    def trains_on_groups(self) -> bool:
+        return (
+            self.method.needs_groups
+            or self.recipe.sampler.needs_groups
+            or any(trial.trains_on_groups for trial in self.earlier_runs.values())
+        )
+
+    def build_whole_model(self) -> Classifier:
+        """The model from images to logits, whether or not training will use cached features."""
+        recipe = self.recipe
+        with under("model"):
+            model = self.model.build(
+                len(self.card.classes), self.seed, recipe.precision, recipe.activation_checkpointing
+            )
+        if model.batch_norms and recipe.uses_micro_batches:
+            raise SettingError(
+                "train.micro_batch_size",
+                f"found {recipe.micro_batch_size}, but {self.model.backbone.name} has batch norm, "
+                "so splitting a batch would change the update. Remove it, or set "
+                "model.tuning.freeze_batch_norm to true.",
+            )
+        return model

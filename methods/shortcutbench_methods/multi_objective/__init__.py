@@ -1,0 +1,1 @@
+"""Methods that combine one gradient per group."""

@@ -1,0 +1,1 @@
+"""Methods that change how much each example or group counts in the loss."""

@@ -1,0 +1,55 @@
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
+
+from shortcutbench import Batch, Method, Sampler, Trainer, group_means
+
+
+class GroupDRO(Method):
+    """Minimise the loss of the worst group.
+
+    The `exponentiated` form is the paper's Algorithm 1, on batches: it multiplies each group's
+    weight by exp(eta * (L_g + adjustment / sqrt(n_g))), normalises, and minimises the weighted
+    sum of the group losses L_g. An absent group has L_g = 0. The `argmax` form, which is how the
+    CPT paper describes GroupDRO, steps on the worst present group alone (the first, on ties).
+
+    Needs training groups. Deviation: the authors draw groups evenly at random; the default here
+    puts each in every batch, so that GroupDRO and CPT train on the same batches.
+    """
+
+    name = "group_dro"
+    citation = "Sagawa, Koh, Hashimoto and Liang, ICLR 2020, arXiv 1911.08731"
+    needs_groups = True
+    sampler = Sampler(name="every_group")
+    search_space = {"eta": {"loguniform": [1e-3, 1e-1]}}
+
+    form: Literal["exponentiated", "argmax"] = "exponentiated"
+    eta: NonNegativeFloat = 0.01
+    adjustment: NonNegativeFloat = 0.0
+
+    _log_weights: Tensor
+    _bonus: Tensor
+
+    def unused(self) -> set[str]:
+        return {"eta", "adjustment"} if self.form == "argmax" else set()
+
+    def setup(self, trainer: Trainer) -> None:
+        self._bonus = self.adjustment / trainer.group_sizes.sqrt()
+        self._log_weights = torch.zeros_like(self._bonus)
+
+    def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
+        example_losses = cross_entropy(
+            trainer.forward(batch).logits, batch.labels, reduction="none"
+        )
+        losses = group_means(example_losses, batch.groups, len(self._bonus))
+        if self.form == "argmax":
+            weights = one_hot(losses.argmax(), len(losses))
+        else:
+            rise = self.eta * (losses.detach() + self._bonus)
+            self._log_weights = (self._log_weights + rise).log_softmax(0)
+            weights = self._log_weights.exp()
+        trainer.log_weights(weights)
+        return (weights * losses).sum()
