@@ -15,7 +15,7 @@ from shortcutbench.store.flat import flatten, show
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.formats import Result
 from shortcutbench.store.record import CONFIG, Record
-from shortcutbench.store.tracking import open_experiment
+from shortcutbench.store.tracking import configure_mlflow, open_experiment
 
 RUN_STATUS = {"finished": "FINISHED", "failed": "FAILED", "diverged": "FAILED", "stopped": "KILLED"}
 
@@ -35,6 +35,7 @@ class Mirror:
     """Tracking must never cost a result: after any error it warns, and rests until `catch_up`."""
 
     def __init__(self, uri: str, sweep: SweepFolder, run_names: Mapping[str, str]) -> None:
+        configure_mlflow()
         self._uri = uri
         self._sweep = sweep
         self._run_names = run_names

@@ -26,6 +26,11 @@ CLIENT_DEFAULTS = {
 }
 
 
+def configure_mlflow() -> None:
+    """Call this before anything imports MLflow, as Ray Tune does of its own accord."""
+    os.environ.update(CLIENT_DEFAULTS | dict(os.environ) | OFFLINE)
+
+
 def resolve_uri(given: str | None) -> str:
     """The flag, else MLFLOW_TRACKING_URI, else the default. An SQLite path becomes absolute."""
     uri = given or os.environ.get("MLFLOW_TRACKING_URI") or SQLITE + DEFAULT_STORE
@@ -56,7 +61,6 @@ def open_experiment(uri: str, name: str) -> tuple["MlflowClient", str]:
 
 
 def _open_experiment(uri: str, name: str, artifacts: str | None) -> tuple["MlflowClient", str]:
-    os.environ.update(CLIENT_DEFAULTS | dict(os.environ) | OFFLINE)
     from mlflow import MlflowClient
 
     client = MlflowClient(uri)

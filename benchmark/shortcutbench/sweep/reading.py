@@ -84,11 +84,19 @@ def _check_size(syntax: yaml_nodes.Node | None, place: Place) -> None:
 def _build(value: Any, syntax: Any, path: str, place: Place) -> Node:
     if path == "runs" and value is not None:
         # Each run is a layer of top-level keys, and all of them are compared.
-        return Options(place, _items(value, syntax, "", place, "runs"), tuned=False)
+        runs = _items(value, syntax, "", place, "runs")
+        for run in runs:
+            if isinstance(run, Value):
+                raise run.place.error(
+                    f"runs: found {run.value!r}. Write each run as a mapping, like `method: erm`."
+                )
+        return Options(place, runs, tuned=False)
     if isinstance(value, dict):
         if kinds := [kind for kind in AXES if kind in value]:
             return _axis(kinds[0], value, syntax, path, place)
         return _named_options(_block(value, syntax, path, place), path)
+    if path in NAMED_BLOCKS and isinstance(value, list):
+        raise place.error(f"{path}: found a list. To compare its entries, write {{grid: [...]}}.")
     if path in NAMED_BLOCKS and value is not None:
         return Block(place, {"name": Value(place, value)})
     return Value(place, value)

@@ -74,7 +74,7 @@ class RunReader:
 
     def read(self, tree: Node) -> RunSettings:
         if not isinstance(tree, Block):
-            raise tree.place.error(f"found {plain(tree)!r}. Write a run as `method: NAME`.")
+            raise tree.place.error(f"found {plain(tree)!r}. Write each run as a mapping.")
         with located(tree):
             # The engine's own keys come first: checking a plugin's means importing torch.
             keys = RunKeys.parse(plain(tree))
@@ -105,9 +105,9 @@ class RunReader:
         assert isinstance(block, Block)
         values = plain(block)
         with under(path):
-            name = values.pop("name", None)
-            if not isinstance(name, str):
-                raise InputError(f"found {name!r} as its name. {suggest('', registry.names(kind))}")
+            name = str(values.pop("name", ""))
+            if not name:
+                raise InputError(f"it has no name. {suggest('', registry.names(kind))}")
             plugin = registry.load(kind, name)
             for key in plugin.path_keys() & values.keys():
                 folder = block.entries[key].place.folder

@@ -1,0 +1,95 @@
+import re
+import shutil
+
+import pytest
+
+from harness import write_image, write_waterbirds
+from shortcutbench_datasets.waterbirds import ORIGINAL
+
+
+@pytest.fixture
+def show(bench):
+    return lambda root: bench("data", "show", "waterbirds", "--set", f"root={root}", "--json")
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return write_waterbirds(tmp_path / "clean")
+
+
+def rewrite(tree, change, encoding="utf-8"):
+    metadata = tree / "metadata.csv"
+    metadata.write_bytes(change(metadata.read_text()).encode(encoding))
+
+
+def test_the_real_data_has_the_published_counts(show, real_data, tmp_path):
+    for part in (real_data / "images" / "waterbirds").glob("*.tar.gz"):
+        shutil.unpack_archive(part, tmp_path)
+    splits = show(tmp_path).json()["splits"]
+    assert {name: list(split["groups"].values()) for name, split in splits.items()} == {
+        "train": [3498, 184, 56, 1057],
+        "val": [467, 466, 133, 133],
+        "test": [2255, 2255, 642, 642],
+    }
+
+
+@pytest.mark.parametrize("layout", [ORIGINAL, "waterbirds_v1.0", f"waterbirds/{ORIGINAL}"])
+def test_every_layout_is_the_same_data(show, tree, tmp_path, layout):
+    shutil.copytree(tree, tmp_path / "root" / layout)
+    assert show(tmp_path / "root").json() == show(tree).json()
+
+
+def test_the_fingerprint_follows_images_and_labels(show, tree):
+    seen = [show(tree).json()["fingerprint"]]
+    write_image(tree / "000.Bird/Bird_0.jpg", seed=99)
+    seen.append(show(tree).json()["fingerprint"])
+    rewrite(tree, lambda text: text.replace("Bird_0.jpg,0", "Bird_0.jpg,1"))
+    seen.append(show(tree).json()["fingerprint"])
+    assert len(set(seen)) == 3
+
+
+SAVED_FORMS = {
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "spaces": lambda text: text.replace(",", " , "),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n,,,,,\n\n"),
+    "header case": lambda text: text.replace("img_filename,y,split", "IMG_Filename,Y,Split"),
+    "floats": lambda text: re.sub(r",(\d)(?=,)", r",\1.0", text),
+    "backslashes": lambda text: text.replace("Bird/", "Bird\\"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_metadata_as_people_save_it_is_the_same_data(show, tree, form):
+    clean = show(tree).json()
+    rewrite(tree, SAVED_FORMS[form])
+    assert show(tree).json() == clean
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("img_id", "My birds\nimg_id", "line 1: expected a header with one column 'img_filename'"),
+        ("place,", "background,", "line 1: expected a header with one column 'place'"),
+        ("Bird_1.jpg,1", "Bird_1.jpg,", "line 3: y is empty"),
+        (
+            "Bird_1.jpg,1",
+            "Bird_1.jpg,2",
+            "line 3: y is '2'. Use one of 0 (landbird), 1 (waterbird)",
+        ),
+        ("Bird_1.jpg,1", "Bird_1.jpg,0.5", "line 3: y is '0.5'"),
+        ("Bird_1.jpg,1", "Bird_1.jpg,1,1", "line 3: found 7 cells under 6 columns"),
+        ("/o/ocean/1.jpg", '"/o/ocean/1.jpg', "line 3: unexpected end of data"),
+        ("Bird_1.jpg", "Gone.jpg", "line 3: there is no image"),
+    ],
+)
+def test_broken_metadata_is_refused_with_its_line(show, tree, old, new, message):
+    rewrite(tree, lambda text: text.replace(old, new, 1))
+    assert f"metadata.csv, {message}" in show(tree).refusal()
+
+
+def test_another_encoding_is_named(show, tree):
+    rewrite(tree, lambda text: text, encoding="utf-16")
+    assert "Save the file as UTF-8" in show(tree).refusal()

@@ -1,0 +1,130 @@
+import json
+import socket
+import sys
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from shortcutbench.sweep import jobs
+
+
+@pytest.fixture
+def client(sweep, tmp_path):
+    return MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db")
+
+
+def runs_of(client):
+    return client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_a_run_has_parameters_curves_final_metrics_and_the_config(sweep, sweep_file, bench, client):
+    file = sweep_file("method: {name: cpt, c: [4, 1, 1, 1.5]}")
+    sweep(file)
+    sweep(file)
+    (trial,) = bench("trials", "runs/tiny", "--format", "json").json()
+    (run,) = runs_of(client)
+    assert (run.info.status, run.data.tags["trial_key"]) == ("FINISHED", trial["key"])
+    assert (run.data.params["method"], run.data.params["method.c"]) == ("cpt", "[4, 1, 1, 1.5]")
+    for name in ("test.worst_group_acc", "last.val.acc", "events.solver_fallbacks"):
+        assert run.data.metrics[name] == trial[name]
+    for name in ("val.group_acc", "train.group_loss", "train.group_weight"):
+        curve = client.get_metric_history(run.info.run_id, f"curves/{name}.low_green")
+        assert [point.step for point in curve] == [3, 6]
+    config = Path(client.download_artifacts(run.info.run_id, "config.json", "."))
+    assert json.loads(config.read_text())["key"] == trial["key"]
+
+
+def test_a_failed_trial_has_one_run_before_and_after_its_retry(sweep, sweep_file, client):
+    file = sweep_file("method: {name: sample_faulty, fault: raise, cure: cure}")
+    sweep(file)
+    (run,) = runs_of(client)
+    assert (run.info.status, run.data.tags["error"]) == ("FAILED", "ValueError: as requested")
+    Path("cure").touch()
+    sweep(file)
+    (run,) = runs_of(client)
+    assert (run.info.status, run.data.tags.get("error")) == ("FINISHED", None)
+
+
+def test_an_outage_costs_no_result_and_is_caught_up(sweep, sweep_file, client, monkeypatch):
+    file = sweep_file("method: erm\ntrain: {steps: 6, eval_every: 1}")
+    log_batch = MlflowClient.log_batch
+
+    def fail_from_step_three(self, run_id, metrics=(), **more):
+        if any(metric.step >= 3 for metric in metrics):
+            raise ConnectionError("gone")
+        log_batch(self, run_id, metrics, **more)
+
+    with monkeypatch.context() as outage:
+        outage.setattr(jobs, "SECONDS_BETWEEN_REPORTS", 0)
+        outage.setattr(MlflowClient, "log_batch", fail_from_step_three)
+        done = sweep(file)
+    assert (done.code, done.err.count("cannot write to MLflow")) == (0, 1)
+    assert runs_of(client)[0].info.status == "RUNNING"
+
+    assert "0 of 1 trials to run" in sweep(file).err
+    (run,) = runs_of(client)
+    curve = client.get_metric_history(run.info.run_id, "curves/val.acc")
+    assert (run.info.status, [point.step for point in curve]) == ("FINISHED", [1, 2, 3, 4, 5, 6])
+
+
+def test_an_unreachable_server_is_only_a_warning(sweep, sweep_file, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    done = sweep(sweep_file())
+    assert (done.code, done.err.count("cannot write to MLflow")) == (0, 1)
+
+
+def test_inline_needs_neither_mlflow_nor_ray(sweep, sweep_file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mlflow", None)
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert sweep(sweep_file()).code == 0
+
+
+def test_group_names_that_mlflow_refuses_are_spelt_out(sweep, sweep_file, client):
+    done = sweep(sweep_file("method: erm\ndataset: {name: sample_digits, change: names}"))
+    assert "warning" not in done.err
+    names = [name for name in runs_of(client)[0].data.metrics if name.startswith("test.group_acc")]
+    assert len(names) == 4
+    assert "test.group_acc.f1_x28_macro_x29_" in names
+
+
+def test_a_deleted_experiment_comes_back(sweep, sweep_file, client):
+    sweep(sweep_file())
+    client.delete_experiment(client.get_experiment_by_name("tiny").experiment_id)
+    sweep(sweep_file())
+    assert [run.info.status for run in runs_of(client)] == ["FINISHED"]
+
+
+def test_the_ui_serves_the_store_on_loopback_and_takes_runs(
+    sweep, sweep_file, bench, start_bench, client, monkeypatch
+):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    sweep(sweep_file())
+    port = free_port()
+    command = start_bench("ui", "--port", port, stderr=None)
+    address = command.stdout.readline().strip()
+    assert address == f"http://127.0.0.1:{port}"
+    assert b"<title>MLflow" in urllib.request.urlopen(address, timeout=60).read()
+    assert f"{port} is in use" in bench("ui", "--port", port).refusal()
+
+    assert "warning" not in sweep(sweep_file(), "--tracking-uri", address, seeds=[0, 1]).err
+    assert [run.info.status for run in runs_of(client)] == ["FINISHED"] * 2
+
+    servers = psutil.Process(command.pid).children(recursive=True)
+    assert {c.laddr.ip for server in servers for c in server.net_connections()} == {"127.0.0.1"}
+    command.terminate()
+    command.wait(timeout=60)
+    with socket.socket() as probe:
+        assert probe.connect_ex(("127.0.0.1", port)) != 0
+
+
+def test_the_ui_without_a_store(bench):
+    assert "Run a sweep first" in bench("ui").refusal()

@@ -1,0 +1,122 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from harness import snapshot_of, write_waterbirds
+from shortcutbench.store import recording
+
+OUT = Path("runs/tiny")
+
+
+def only_record():
+    (folder,) = (OUT / "trials").iterdir()
+    return folder
+
+
+def test_a_record_holds_what_reproduces_its_metrics(sweep, sweep_file, bench, trial):
+    sweep(sweep_file("method: cpt"))
+    (row,) = bench("trials", OUT, "--format", "json").json()
+    planned, step = trial("cpt"), row["selected_step"]
+    expected = {"key": planned.key, "status": "finished", "seed": 0, "dataset": "colored_digits"}
+    expected |= {"method": "cpt", "method.c": [1, 1, 1, 1], "train.lr": 0.05, "steps": 6}
+    expected |= {"trainable_parameters": 34, "trainable_share": 0, "resumed_from_step": 0}
+    assert expected.items() <= row.items()
+    assert row["train_seconds"] > 0
+
+    predictions = pd.read_parquet(only_record() / "predictions.parquet")
+    test = predictions[(predictions.split == "test") & (predictions.step == step)]
+    by_group = (test.prediction == test.label).groupby(test.group).mean()
+    assert by_group.min() == pytest.approx(row["test.worst_group_acc"])
+    head = planned.inputs.build_head(seed=1)
+    head.load_trained_state(load_file(only_record() / "weights" / f"step-{step}.safetensors"))
+    logits = head(torch.tensor(planned.inputs.open("test"))).logits
+    torch.testing.assert_close(logits, torch.tensor(np.stack(test.logits)))
+
+    provenance = json.loads((only_record() / "provenance.json").read_text())
+    assert provenance["versions"]["torch"] in torch.__version__
+    assert (provenance["threads"], provenance["data_fingerprint"]) == (1, planned.card.fingerprint)
+
+
+def test_a_stored_config_reruns_to_the_same_predictions(sweep, sweep_file):
+    sweep(sweep_file("method: {name: cpt, c: {low_red: 2}}"), model__tuning="visual_prompt")
+    stored = json.loads((only_record() / "config.json").read_text())
+    config = stored["config"]
+    config["seeds"] = [config.pop("seed")]
+    config["model"]["backbone"] = stored["locations"]["model.backbone"]
+    Path("again.yaml").write_text(json.dumps(config | {"resources": {"cpus": 1, "gpus": 0}}))
+    assert sweep("again.yaml").code == 0
+    rerun = Path("runs/again/trials", stored["key"], "predictions.parquet")
+    assert rerun.read_bytes() == (only_record() / "predictions.parquet").read_bytes()
+
+
+def test_a_trial_that_cannot_store_its_weights_has_not_finished(sweep, sweep_file, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(recording, "save_file", full_disk)
+    done = sweep(sweep_file())
+    assert done.code == 1
+    assert "No space left on device" in done.out
+
+
+def test_a_damaged_result_is_named_and_never_overwritten(sweep, sweep_file, bench):
+    sweep(sweep_file())
+    (only_record() / "result.json").write_text('{"format": 1, "sta')
+    before = snapshot_of(OUT)
+    table = bench("table", OUT)
+    assert "result.json is damaged" in table.err
+    assert "0 of 1" in table.out
+    assert "result.json is damaged" in sweep(sweep_file()).refusal()
+    assert snapshot_of(OUT) == before
+
+
+def test_a_newer_format_asks_for_an_upgrade(bench):
+    OUT.mkdir(parents=True)
+    (OUT / "sweep.json").write_text('{"format": 999}')
+    assert "Upgrade shortcutbench" in bench("trials", OUT).refusal()
+
+
+def test_text_from_users_is_no_formula_in_csv(sweep, sweep_file, bench, backbones):
+    shutil.copytree(backbones / "hf_vit", "=cmd()")
+    sweep(sweep_file("method: cpt"), model__backbone="=cmd()")
+    (row,) = csv.DictReader(io.StringIO(bench("trials", OUT, "--format", "csv").out))
+    assert row["model.backbone"] == "'=cmd()"
+    assert json.loads(row["method.c"]) == [1, 1, 1, 1]
+
+
+def test_a_compact_copy_gives_the_same_table_without_weights_or_paths(
+    sweep, sweep_file, bench, tmp_path
+):
+    write_waterbirds(tmp_path / "birds")
+    done = sweep(sweep_file("method: {grid: [erm, cpt]}\ndataset: {name: waterbirds, root: birds}"))
+    assert bench("archive", OUT).code == 0
+    assert bench("table", "results/tiny").out == done.out
+
+    files = snapshot_of(Path("results"))
+    assert {path.suffix for path in files} == {".json", ".jsonl", ".parquet"}
+    assert not any(str(tmp_path.parent).encode() in content for content, _ in files.values())
+    (examples,) = Path("results/_examples").iterdir()
+    for record in (OUT / "trials").iterdir():
+        full = pd.read_parquet(record / "predictions.parquet")
+        compact = pd.read_parquet(Path("results/tiny/trials", record.name, "predictions.parquet"))
+        assert compact.equals(full[["step", "split", "prediction"]])
+        last = full[full.step == 6].reset_index()[["split", "id", "label", "group"]]
+        assert pd.read_parquet(examples).equals(last)
+
+
+def test_archiving_overwrites_nothing_unasked(sweep, sweep_file, bench):
+    sweep(sweep_file())
+    sweep(sweep_file(), "--out", "other")
+    bench("archive", OUT)
+    assert "Add --replace" in bench("archive", OUT).refusal()
+    assert bench("archive", OUT, "--replace").code == 0
+    assert "would overwrite" in bench("archive", OUT, "--to", "runs", "--replace").refusal()
+    assert "not a compact copy" in bench("archive", "other", "--to", "runs", "--replace").refusal()

@@ -1,0 +1,29 @@
+"""Two jobs that ask for half a GPU each, and can only end if they run at the same time."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+from unittest.mock import Mock
+
+from shortcutbench.store.tracking import configure_mlflow
+from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.resources import Machine, Share
+from shortcutbench.sweep.runner import open_executor
+
+
+def meet(folder, device, on_progress):
+    (folder / f"{os.getpid()}.seen").write_text(f"{device}:{os.environ['CUDA_VISIBLE_DEVICES']}")
+    deadline = time.monotonic() + 120
+    while len(list(folder.glob("*.seen"))) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def run_two():
+    configure_mlflow()
+    listener = Mock()
+    jobs = [Job(name, name, Share(1, 0.5), partial(meet, Path.cwd())) for name in "ab"]
+    with open_executor(Machine(cpus=2, gpus=1, memory=2**34), inline=False) as execute:
+        execute(jobs, listener)
+    assert [call.args[1] for call in listener.ended.mock_calls] == [None, None]

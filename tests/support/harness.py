@@ -1,0 +1,97 @@
+"""Ways to run the product from a test."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from shortcutbench.sweep.plan import plan_sweep
+from shortcutbench.sweep.resources import Machine
+from shortcutbench.sweep.sweep_file import read_sweep
+from shortcutbench.train.run import run_trial
+from shortcutbench.train.stages import stages_of
+
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+LAPTOP = Machine(cpus=4, gpus=0, memory=64 * 2**30)
+
+
+@dataclass
+class Finished:
+    """What a command did."""
+
+    code: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def refusal(self):
+        """The one message of a command that met bad input."""
+        assert (self.code, self.out) == (2, ""), self.err
+        assert "Traceback" not in self.err
+        assert self.err.count("error: ") == 1
+        return self.err.partition("error: ")[2]
+
+
+def assignments(settings):
+    """Turn {"train.lr": 0.1} into the values of `--set`."""
+    return [f"{path}={json.dumps(value, default=str)}" for path, value in settings.items()]
+
+
+def plan(file, settings=None):
+    return plan_sweep(read_sweep(Path(file), assignments(settings or {})), LAPTOP)
+
+
+def build_stages(stages, device="cpu"):
+    for stage in stages:
+        build_stages(stage.needs, device)
+        stage.build(device, lambda done, total: None)
+
+
+def train(trial, device="cpu"):
+    """The trial's outcome and history."""
+    build_stages(stages_of(trial), device)
+    history = []
+    outcome = run_trial(
+        trial,
+        device,
+        on_progress=lambda done, total: None,
+        on_evaluation=lambda step, metrics: history.append({"step": step, **metrics}),
+    )
+    return outcome, history
+
+
+def last_weights(trial, device="cpu"):
+    return train(trial, device)[0].choices["last"].snapshot.weights
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(first[k].equal(second[k]) for k in first)
+
+
+def write_image(path, seed=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = np.random.default_rng(seed).integers(256, size=(12, 16, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(path)
+
+
+def write_waterbirds(folder):
+    """A tree in Waterbirds' layout, with two images of each group in each split."""
+    lines = ["img_id,img_filename,y,split,place,place_filename"]
+    for n in range(24):
+        name = f"00{n % 2}.Bird/Bird_{n}.jpg"
+        write_image(folder / name, seed=n)
+        lines.append(f"{n + 1},{name},{n % 2},{n // 8},{n // 2 % 2},/o/ocean/{n}.jpg")
+    (folder / "metadata.csv").write_text("\n".join(lines) + "\n")
+    return folder
+
+
+def snapshot_of(folder):
+    """Every file's content and modification time."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}

@@ -1,0 +1,139 @@
+"""The command as a process of its own, with a real Ray."""
+
+import ipaddress
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+import half_gpus
+
+
+class Watcher:
+    """Notes the processes below a command, and every address that they use."""
+
+    def __init__(self, command):
+        self.command = command
+        self.processes, self.command_lines, self.addresses = set(), set(), set()
+
+    def until(self, condition, timeout=240):
+        deadline = time.monotonic() + timeout
+        while not condition():
+            assert time.monotonic() < deadline
+            self._look()
+            time.sleep(0.2)
+
+    def survivors(self):
+        _, alive = psutil.wait_procs(self.processes, timeout=5)
+        return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+    def _look(self):
+        with suppress(psutil.Error):
+            root = psutil.Process(self.command.pid)
+            self.processes |= set(root.children(recursive=True))
+            for process in [root, *self.processes]:
+                with suppress(psutil.Error):
+                    self.command_lines.add(" ".join(process.cmdline()))
+                    for connection in process.net_connections():
+                        self.addresses |= {a.ip for a in (connection.laddr, connection.raddr) if a}
+
+
+def is_loopback(address):
+    return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+
+
+def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
+    file = sweep_file("""runs:
+  - method: {name: sample_faulty, fault: {grid: [die, raise]}}
+  - {method: sample_spy, seeds: [0, 1, 2, 3, 4, 5]}
+  - {method: cpt, train: {lr: {grid: [0.1, 0.2, 0.3, 0.4]}}}""")
+    command = start_bench("sweep", file)
+    watcher = Watcher(command)
+    watcher.until(lambda: command.poll() is not None)
+    out, err = command.communicate()
+
+    assert command.returncode == 1, err
+    assert out == bench("table", "runs/tiny").out
+    assert "Traceback" not in err
+    assert "mlflow" not in err, "MLflow was imported before it was configured"
+    trials = bench("trials", "runs/tiny", "--format", "json").json()
+    assert [trial["status"] for trial in trials] == ["failed"] * 2 + ["finished"] * 10
+    assert "its worker died" in trials[0]["error"]
+    assert trials[1]["error"] == "ValueError: as requested"
+    workers = {trial["events.process"] for trial in trials[2:8]}
+    assert command.pid not in workers
+    assert len(workers) < 6
+
+    assert any("raylet" in line for line in watcher.command_lines)
+    # This is the process that would ask the clouds' metadata addresses.
+    assert not any("dashboard/dashboard.py" in line for line in watcher.command_lines)
+    assert watcher.addresses
+    assert [address for address in watcher.addresses if not is_loopback(address)] == []
+    assert watcher.survivors() == []
+
+    client = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+    by_key = {run.data.tags["trial_key"]: run for run in runs}
+    assert len(runs) == len(by_key) == 12
+    for trial in trials[8:]:
+        logged = by_key[trial["key"]].data
+        assert float(logged.params["train.lr"]) == trial["train.lr"]
+        assert logged.metrics["test.loss"] == trial["test.loss"]
+
+    bench("sweep", file, "--inline", "--out", "inline", "--set", "runs=[{method: sample_spy}]")
+    (inline,) = bench("trials", "inline", "--format", "json").json()
+    assert (inline["key"], inline["test.loss"]) == (trials[2]["key"], trials[2]["test.loss"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--inline"]], ids=["ray", "inline"])
+def test_live_progress_and_ctrl_c(start_bench, sweep_file, sweep, bench, tmp_path, flags):
+    file = sweep_file("method: {name: sample_faulty, fault: hang, cure: cure}")
+    screen, terminal = pty.openpty()
+    os.set_blocking(screen, False)
+    command = start_bench("sweep", file, "--set", "train.steps=900", *flags, stderr=terminal)
+    client = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db")
+    shown = []
+
+    def has_curves_and_a_bar():
+        assert command.poll() is None
+        with suppress(BlockingIOError):
+            shown.append(os.read(screen, 2**16))
+        experiment = client.get_experiment_by_name("tiny")
+        runs = client.search_runs([experiment.experiment_id]) if experiment else []
+        return runs and "curves/val.acc" in runs[0].data.metrics and b"/900" in b"".join(shown)
+
+    def status():
+        (run,) = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+        (trial,) = bench("trials", "runs/tiny", "--format", "json").json()
+        return trial["status"], run.info.status
+
+    watcher = Watcher(command)
+    watcher.until(has_curves_and_a_bar)
+    assert status() == ("running", "RUNNING")
+    command.send_signal(signal.SIGINT)
+    assert command.wait(timeout=60) == 130
+    assert watcher.survivors() == []
+    assert status() == ("stopped", "KILLED")
+
+    (tmp_path / "cure").touch()
+    assert sweep(file, train__steps=900).code == 0
+    assert status() == ("finished", "FINISHED")
+
+
+def test_trials_with_half_a_gpu_share_one(tmp_path):
+    """The GPU is only declared, which is all that Ray's scheduling looks at."""
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    environment = os.environ | {"HOME": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+    environment["PYTHONPATH"] = str(Path(half_gpus.__file__).parent)
+    script = "import half_gpus; half_gpus.run_two()"
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=240)
+    assert [path.read_text() for path in tmp_path.glob("*.seen")] == ["cuda:0", "cuda:0"]

@@ -1,0 +1,26 @@
+import pytest
+
+from shortcutbench import SettingError
+from shortcutbench.sweep.resources import Machine, Resources, Share
+
+GIB = 2**30
+
+
+@pytest.mark.parametrize(
+    ("machine", "asked", "jobs", "share"),
+    [
+        (Machine(8, 0, 64 * GIB), {}, 100, Share(1, 0)),
+        (Machine(8, 0, 64 * GIB), {}, 2, Share(4, 0)),
+        (Machine(8, 0, 8 * GIB), {}, 100, Share(4, 0)),
+        (Machine(16, 2, 128 * GIB), {}, 100, Share(8, 1)),
+        (Machine(16, 2, 128 * GIB), {"gpus": 0.25}, 100, Share(2, 0.25)),
+        (Machine(16, 2, 128 * GIB), {"cpus": 3, "gpus": 0}, 100, Share(3, 0)),
+    ],
+)
+def test_the_default_fits_the_machine(machine, asked, jobs, share):
+    assert machine.share(Resources(**asked), jobs) == share
+
+
+def test_a_fraction_above_one_is_refused_as_ray_would():
+    with pytest.raises(SettingError, match="whole number"):
+        Machine(16, 2, 128 * GIB).check(Resources(gpus=1.5))

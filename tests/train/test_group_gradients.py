@@ -1,0 +1,65 @@
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from harness import DEVICES, build_stages
+from shortcutbench.train.passes import Passes
+from shortcutbench.train.stages import stages_of, start_loop
+
+PROMPTS = {"name": "visual_prompt", "length": 2, "dropout": 0}
+SLOTS = torch.tensor([0, 2, 0, 1, 0, 2, 0])
+
+
+def separate_passes(model, inputs, labels, slots):
+    """The textbook way: a forward and a backward pass for each group."""
+    rows = []
+    for slot in range(3):
+        model.zero_grad()
+        cross_entropy(model(inputs).logits[slots == slot], labels[slots == slot]).backward()
+        parts = [p.grad if p.grad is not None else 0 * p for p in model.trainable.values()]
+        rows.append(torch.cat([part.flatten() for part in parts]))
+    return torch.stack(rows)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("way", "backbone", "tuning", "micro_batch_size"),
+    [
+        ("routed", "hf_vit", PROMPTS, None),
+        ("routed", "hf_dinov2", PROMPTS, 3),
+        ("routed", "timm_vit", PROMPTS, None),
+        ("routed", "timm_resnet", "head", None),
+        ("split", "hf_dinov2", "full", None),
+        ("split", "timm_vit", "full", 2),
+        ("repeated", "hf_resnet", "full", None),
+    ],
+)
+def test_group_gradients_equal_separate_passes(
+    trial, device, way, backbone, tuning, micro_batch_size
+):
+    model = trial(tuning=tuning, backbone=backbone).build_whole_model().to(device)
+    batch = [part.to(device) for part in (torch.rand(7, 3, 8, 8), SLOTS % 2, SLOTS)]
+    losses, gradients = getattr(Passes(model, micro_batch_size), f"{way}_gradients")(*batch, 3)
+    torch.testing.assert_close(gradients, separate_passes(model, *batch), atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(
+        losses, cross_entropy(model(batch[0])[0], batch[1], reduction="none")
+    )
+
+
+@pytest.mark.parametrize(
+    ("backbone", "tuning", "passes"),
+    [("hf_vit", "visual_prompt", 1), ("hf_vit", "full", 1), ("hf_resnet", "full", 4)],
+)
+def test_each_example_goes_backward_once_unless_batch_norm_mixes_them(
+    trial, backbone, tuning, passes
+):
+    planned = trial("cpt", tuning, backbone, train__steps=1)
+    build_stages(stages_of(planned))
+    loop, examples = start_loop(planned, "cpu"), []
+
+    def count_backward(module, inputs, features):
+        features.register_hook(lambda gradient: examples.append(len(gradient)))
+
+    loop.model.encoder.register_forward_hook(count_backward)
+    list(loop.run(lambda done, total: None))
+    assert sum(examples) == 16 * passes
