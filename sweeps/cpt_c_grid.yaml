@@ -5,7 +5,14 @@ model:
   backbone: hf:facebook/dinov2-small
   image_size: 28
   tuning: {name: visual_prompt, length: 4}
-train: {steps: 150, batch_size: 32, optimizer: adam, lr: 3e-3, schedule: linear}
+train:
+  steps: 120
+  batch_size: 32
+  optimizer: adam
+  lr: 3e-3
+  schedule: linear
+  warmup: 0.2  # Without it, Adam's first steps can strand CPT: see docs/methods.md.
+  eval_every: 20
 seeds: [0, 1]
 runs:
   - method: erm

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from shortcutbench.data.tables import read_table as read_table
     from shortcutbench.errors import InputError as InputError
     from shortcutbench.errors import SettingError as SettingError
+    from shortcutbench.models.classifier import Classifier as Classifier
     from shortcutbench.train.batch import Batch as Batch
     from shortcutbench.train.batch import group_means as group_means
+    from shortcutbench.train.learner import Learner as Learner
     from shortcutbench.train.method import EarlierRun as EarlierRun
     from shortcutbench.train.method import Method as Method
     from shortcutbench.train.sampler import Sampler as Sampler
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Batch": "train.batch",
+    "Classifier": "models.classifier",
     "Data": "data.dataset",
     "DataCard": "data.dataset",
     "Dataset": "data.dataset",
@@ -37,6 +40,7 @@ _MODULES = {
     "ImageFiles": "data.images",
     "ImageTransform": "data.images",
     "InputError": "errors",
+    "Learner": "train.learner",
     "Method": "train.method",
     "Sampler": "train.sampler",
     "SettingError": "errors",

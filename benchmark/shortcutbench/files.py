@@ -44,16 +44,31 @@ def atomic_folder(target: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def write_atomically(target: Path, text: str) -> None:
+@contextmanager
+def atomic_file(target: Path) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `target` if the block succeeds."""
     draft = _draft_of(target)
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
+        yield draft
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(target: Path, text: str) -> None:
+    with atomic_file(target) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def remove_drafts(folder: Path, name: str = "*") -> None:
+    """Clear away what a killed process left. Only the holder of the target's lock may."""
+    for draft in folder.glob(f".{name}.*.draft"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
 
 
 def _draft_of(target: Path) -> Path:

@@ -9,11 +9,20 @@ from typing import Any, ClassVar
 
 from filelock import FileLock
 
-from shortcutbench.files import atomic_folder
+from shortcutbench.files import atomic_folder, remove_drafts
 from shortcutbench.hashing import digest
 
 OnProgress = Callable[[int, int], None]
 """Receives the amount of work done and its total."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """How a stage or a trial is run. None of it decides a result."""
+
+    device: str
+    on_progress: OnProgress
+    checkpoint_seconds: float
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Stage(ABC):
         """Everything that decides the stage's output."""
 
     @abstractmethod
-    def write(self, folder: Path, device: str, on_progress: OnProgress) -> None:
+    def write(self, folder: Path, context: Context) -> None:
         """Compute the output, into an empty folder."""
 
     @property
@@ -54,9 +63,10 @@ class Stage(ABC):
     def done(self) -> bool:
         return self.folder.is_dir()
 
-    def build(self, device: str, on_progress: OnProgress) -> None:
+    def build(self, context: Context) -> None:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder.with_suffix(".lock")):
             if not self.done:
+                remove_drafts(self.folder.parent, self.key)
                 with atomic_folder(self.folder) as draft:
-                    self.write(draft, device, on_progress)
+                    self.write(draft, context)

@@ -38,7 +38,7 @@ class ColoredDigits(Dataset):
                 labels=labels,
                 groups=labels * len(COLORS) + colors,
             )
-        groups = [f"{label}_{color}" for label in CLASSES for color in COLORS]
+        groups = {f"{label}_{color}": color for label in CLASSES for color in COLORS}
         return Data(classes=CLASSES, groups=groups, splits=splits)
 
 

@@ -47,7 +47,7 @@ class Waterbirds(FolderDataset):
             examples[split].append((file, row.code("y", CLASSES), row.code("place", PLACES)))
         return Data(
             classes=CLASSES,
-            groups=[f"{label}_on_{place}" for label in CLASSES for place in PLACES],
+            groups={f"{label}_on_{place}": place for label in CLASSES for place in PLACES},
             splits={name: _split(metadata.parent, rows) for name, rows in examples.items() if rows},
         )
 

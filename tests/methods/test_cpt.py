@@ -17,10 +17,10 @@ def tensor(values):
     return torch.tensor(values, dtype=torch.float64)
 
 
-def problem(seed, groups):
+def problem(seed, groups, rank=None):
     """A random Gram matrix, losses and controlling vector."""
     rng = np.random.default_rng(seed)
-    gradients = tensor(rng.normal(size=(groups, groups + 2)))
+    gradients = tensor(rng.normal(size=(groups, rank or groups + 2)))
     return gradients @ gradients.T, *tensor(rng.uniform(0.2, 3, size=(2, groups)))
 
 
@@ -89,7 +89,7 @@ def test_trying_every_vertex_finds_the_optimum_of_highs(seed, groups, rank):
 
 
 def test_an_infeasible_program_falls_back_to_harming_no_group():
-    problems = [problem(seed, 4) for seed in range(200)]
+    problems = [problem(seed, 4, rank=2) for seed in range(200)]
     solved = [(p, paper_weights(*p, 1e-4)) for p in problems]
     fallen = [(p, solution) for p, solution in solved if solution.fallbacks]
     assert fallen

@@ -13,7 +13,9 @@ def run(method, losses, groups, sizes, steps=1):
     output = SimpleNamespace(logits=torch.stack([right, 1 - right], dim=1).log())
     logged = []
     trainer = SimpleNamespace(
-        group_sizes=torch.tensor(sizes), forward=lambda batch: output, log_weights=logged.append
+        train=SimpleNamespace(groups=torch.repeat_interleave(torch.tensor(sizes))),
+        forward=lambda batch: output,
+        log_weights=logged.append,
     )
     batch = Batch(None, None, torch.zeros(len(losses), dtype=torch.long), torch.tensor(groups))
     method.setup(trainer)

@@ -100,7 +100,7 @@ def test_the_kept_weights_and_a_fresh_backbone_give_the_recorded_logits(
     planned = trial(tuning=tuning, backbone=backbone, train__augment=augment)
     outcome, _ = train(planned)
     snapshot = outcome.choices["last"].snapshot
-    fresh = trial(tuning=tuning, backbone=backbone, seeds=[7]).build_whole_model()
+    fresh = trial(tuning=tuning, backbone=backbone, seeds=[7]).build_model()
     fresh.load_trained_state(snapshot.weights)
     images = torch.tensor(outcome.data.splits["test"].inputs.pixels).permute(0, 3, 1, 2) / 255
     torch.testing.assert_close(fresh.eval()(images).logits, torch.tensor(snapshot.logits["test"]))
@@ -114,4 +114,4 @@ def test_weights_without_the_head_are_refused(trial):
     assert weights.keys() == {"encoder.prompts", "head.weight", "head.bias"}
     del weights["head.bias"]
     with pytest.raises(ValueError, match=r"head\.bias"):
-        planned.build_whole_model().load_trained_state(weights)
+        planned.build_model().load_trained_state(weights)

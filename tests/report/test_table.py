@@ -2,7 +2,7 @@ import pytest
 
 from harness import plan
 from shortcutbench.report.table import METRICS
-from shortcutbench.report.text import escape_markdown
+from shortcutbench.report.text import csv_table, escape_markdown
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.formats import Result, Selection
 
@@ -100,6 +100,7 @@ def test_a_reported_split_that_also_selected_is_marked(bench, recorded):
 
 
 def test_users_text_stays_text():
+    assert csv_table([{"@a": "=cmd()", "b": -1}]) == "'@a,b\n'=cmd(),-1"
     assert escape_markdown("group_dro, c=[1, 2]") == "group_dro, c=[1, 2]"
     assert escape_markdown("a|b <i> _x_ [l](u)\n*") == r"a\|b \<i\> \_x\_ [l\](u) \*"
 

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -84,12 +83,13 @@ def test_a_newer_format_asks_for_an_upgrade(bench):
     assert "Upgrade shortcutbench" in bench("trials", OUT).refusal()
 
 
-def test_text_from_users_is_no_formula_in_csv(sweep, sweep_file, bench, backbones):
-    shutil.copytree(backbones / "hf_vit", "=cmd()")
-    sweep(sweep_file("method: cpt"), model__backbone="=cmd()")
-    (row,) = csv.DictReader(io.StringIO(bench("trials", OUT, "--format", "csv").out))
-    assert row["model.backbone"] == "'=cmd()"
-    assert json.loads(row["method.c"]) == [1, 1, 1, 1]
+def test_csv_holds_every_field(sweep, sweep_file, bench):
+    sweep(sweep_file("method: {grid: [erm, cpt]}"))
+    erm, cpt = csv.DictReader(io.StringIO(bench("trials", OUT, "--format", "csv").out))
+    as_json = bench("trials", OUT, "--format", "json").json()[1]
+    assert cpt.keys() == as_json.keys()
+    assert float(cpt["test.acc"]) == as_json["test.acc"]
+    assert (erm["method.c"], json.loads(cpt["method.c"])) == ("", [1, 1, 1, 1])
 
 
 def test_a_compact_copy_gives_the_same_table_without_weights_or_paths(
@@ -107,7 +107,7 @@ def test_a_compact_copy_gives_the_same_table_without_weights_or_paths(
     for record in (OUT / "trials").iterdir():
         full = pd.read_parquet(record / "predictions.parquet")
         compact = pd.read_parquet(Path("results/tiny/trials", record.name, "predictions.parquet"))
-        assert compact.equals(full[["step", "split", "prediction"]])
+        assert compact.equals(full[["step", "split", "scored", "prediction"]])
         last = full[full.step == 6].reset_index()[["split", "id", "label", "group"]]
         assert pd.read_parquet(examples).equals(last)
 

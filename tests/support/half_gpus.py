@@ -12,7 +12,8 @@ from shortcutbench.sweep.resources import Machine, Share
 from shortcutbench.sweep.runner import open_executor
 
 
-def meet(folder, device, on_progress):
+def meet(folder, context):
+    device = context.device
     (folder / f"{os.getpid()}.seen").write_text(f"{device}:{os.environ['CUDA_VISIBLE_DEVICES']}")
     deadline = time.monotonic() + 120
     while len(list(folder.glob("*.seen"))) < 2:

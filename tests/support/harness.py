@@ -1,13 +1,17 @@
 """Ways to run the product from a test."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
+from shortcutbench.stage import Context
 from shortcutbench.sweep.plan import plan_sweep
 from shortcutbench.sweep.resources import Machine
 from shortcutbench.sweep.sweep_file import read_sweep
@@ -50,20 +54,32 @@ def plan(file, settings=None):
 def build_stages(stages, device="cpu"):
     for stage in stages:
         build_stages(stage.needs, device)
-        stage.build(device, lambda done, total: None)
+        stage.build(Context(device, lambda done, total: None, math.inf))
 
 
-def train(trial, device="cpu"):
-    """The trial's outcome and history."""
+def train(trial, device="cpu", killed_at=None):
+    """The trial's outcome and history.
+
+    With `killed_at`, it saves a checkpoint after every step, dies at that one, and is run again.
+    """
     build_stages(stages_of(trial), device)
-    history = []
-    outcome = run_trial(
-        trial,
-        device,
-        on_progress=lambda done, total: None,
-        on_evaluation=lambda step, metrics: history.append({"step": step, **metrics}),
-    )
-    return outcome, history
+    history = {}
+
+    def run(on_progress, checkpoint_seconds):
+        context = Context(device, on_progress, checkpoint_seconds)
+        return run_trial(trial, context, checkpoint, history.__setitem__)
+
+    def die(done, total):
+        if done >= min(killed_at, total):
+            raise KeyboardInterrupt
+
+    with TemporaryDirectory() as scratch:
+        checkpoint = Path(scratch, "checkpoint")
+        if killed_at is not None:
+            with pytest.raises(KeyboardInterrupt):
+                run(die, checkpoint_seconds=0)
+        outcome = run(lambda done, total: None, math.inf)
+    return outcome, [{"step": step, **metrics} for step, metrics in history.items()]
 
 
 def last_weights(trial, device="cpu"):

@@ -72,7 +72,7 @@ class TwoStage(Method):
         return {"first": EarlierRun(Faulty(fault="raise") if self.broken else Balanced(), 0.5)}
 
     def plan(self, trainer, epoch):
-        wrong = trainer.stage_logits["first"].argmax(1) != trainer.labels
+        wrong = trainer.stage_logits["first"].argmax(1) != trainer.train.labels
         trainer.events["errors"] = int(wrong.sum())
         return np.tile(wrong.nonzero().flatten().cpu().numpy(), self.repeats)
 
@@ -105,5 +105,7 @@ class AlteredDigits(ColoredDigits):
             case "no_test":
                 del splits["test"]
             case "names":
-                return replace(data, groups=["=1+1", "a|b", "f1(macro)", "../<b>"])
+                return replace(
+                    data, groups=dict.fromkeys(["=1+1", "a|b", "f1(macro)", "../<b>"], "a")
+                )
         return replace(data, splits=splits)

@@ -50,7 +50,7 @@ def test_a_failure_stops_no_other_trial_and_is_tried_again(sweep, sweep_file, tr
     assert [(trial["status"], trial["error"]) for trial in trials()] == [
         ("failed", "ValueError: as requested"),
         ("failed", "SystemExit: 3"),
-        ("diverged", "the training loss is not finite by step 3"),
+        ("diverged", "the model's output is not finite by step 3"),
         ("finished", None),
     ]
     assert "Traceback" in (OUT / "trials" / trials()[0]["key"] / "error.log").read_text()

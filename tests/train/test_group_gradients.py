@@ -37,7 +37,7 @@ def separate_passes(model, inputs, labels, slots):
 def test_group_gradients_equal_separate_passes(
     trial, device, way, backbone, tuning, micro_batch_size
 ):
-    model = trial(tuning=tuning, backbone=backbone).build_whole_model().to(device)
+    model = trial(tuning=tuning, backbone=backbone).build_model().to(device)
     batch = [part.to(device) for part in (torch.rand(7, 3, 8, 8), SLOTS % 2, SLOTS)]
     losses, gradients = getattr(Passes(model, micro_batch_size), f"{way}_gradients")(*batch, 3)
     torch.testing.assert_close(gradients, separate_passes(model, *batch), atol=1e-5, rtol=1e-3)
@@ -61,5 +61,5 @@ def test_each_example_goes_backward_once_unless_batch_norm_mixes_them(
         features.register_hook(lambda gradient: examples.append(len(gradient)))
 
     loop.model.encoder.register_forward_hook(count_backward)
-    list(loop.run(lambda done, total: None))
+    list(loop.run())
     assert sum(examples) == 16 * passes

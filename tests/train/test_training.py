@@ -36,7 +36,7 @@ def test_schedules(schedule, warmup, rates):
 def test_the_timetable_follows_plans_of_any_length(budget, mixes_examples, sizes, evaluations):
     recipe = Recipe(batch_size=4, **budget)
     timetable = Timetable(lambda epoch: np.arange(5 + 5 * epoch), recipe, mixes_examples)
-    assert [len(batch) for batch in timetable] == sizes
+    assert [len(timetable.next_batch()) for _ in sizes] == sizes
     assert (timetable.total_steps, timetable.evaluation_steps) == (len(sizes), evaluations)
 
 
@@ -69,7 +69,7 @@ def test_training_equals_a_plain_pytorch_loop(trial, optimizer):
 
 
 def test_micro_batches_hold_one_micro_batchs_activations(trial):
-    model = trial(tuning="full").build_whole_model()
+    model = trial(tuning="full").build_model()
 
     def kept_for_backward(micro_batch_size):
         sizes = []
@@ -99,10 +99,10 @@ def test_activation_checkpointing_changes_neither_weights_nor_key(trial, method,
 
 @pytest.mark.parametrize("tuning", ["visual_prompt", "full"])
 def test_activation_checkpointing_recomputes_blocks(trial, tuning):
-    model = trial(tuning=tuning, train__activation_checkpointing=True).build_whole_model()
+    model = trial(tuning=tuning, train__activation_checkpointing=True).build_model()
     calls = []
     backbone = getattr(model.encoder, "backbone", model.encoder)
-    backbone.blocks[0].register_forward_pre_hook(lambda *_: calls.append(1))
+    next(backbone.blocks[0].children()).register_forward_pre_hook(lambda *_: calls.append(1))
     model(torch.rand(2, 3, 8, 8)).logits.sum().backward()
     assert len(calls) == 2
 

@@ -40,6 +40,9 @@ class DataCard:
     classes: tuple[str, ...]
     group_sizes: Mapping[str, Mapping[str, int]]
     """By split, then by group name, in group order."""
+    attributes: tuple[str, ...]
+    group_attributes: tuple[int, ...]
+    """For each group, its index into `attributes`."""
 
     @property
     def train_groups(self) -> tuple[str, ...]:
@@ -52,7 +55,8 @@ class Data:
     """A loaded dataset. It has the splits `train` and `val`; any others are test splits."""
 
     classes: Sequence[str]
-    groups: Sequence[str]
+    groups: Mapping[str, str]
+    """Each group's name, in group order, with the name of its spurious attribute's value."""
     splits: Mapping[str, Split]
 
     def __post_init__(self) -> None:
@@ -62,7 +66,7 @@ class Data:
         for name, split in self.splits.items():
             if not len(split) == len(split.inputs) == len(split.labels) == len(split.groups) > 0:
                 raise InputError(f"the {name} split needs one input, label and group for each id.")
-            for codes, names in ((split.labels, self.classes), (split.groups, self.groups)):
+            for codes, names in ((split.labels, self.classes), (split.groups, [*self.groups])):
                 if codes.min() < 0 or codes.max() >= len(names):
                     raise InputError(f"the {name} split has codes that do not index {names}.")
 
@@ -72,7 +76,10 @@ class Data:
             name: [list(s.ids), s.labels.tolist(), s.groups.tolist(), s.inputs.digest()]
             for name, s in self.splits.items()
         }
+        attributes = tuple(dict.fromkeys(self.groups.values()))
         return DataCard(
+            attributes=attributes,
+            group_attributes=tuple(map(attributes.index, self.groups.values())),
             fingerprint=digest([list(self.classes), list(self.groups), contents]),
             classes=tuple(self.classes),
             group_sizes={

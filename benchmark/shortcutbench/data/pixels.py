@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from shortcutbench.data.dataset import DataCard, Dataset, load_planned
 from shortcutbench.data.images import ImageTransform, decode
-from shortcutbench.stage import OnProgress, Stage
+from shortcutbench.stage import Context, OnProgress, Stage
 
 DECODE_BATCH = 32
 
@@ -38,8 +38,8 @@ class PixelStage(Stage):
         stored_size = self.dataset.transform.stored_size(self.image_size)
         return {"data": self.card.fingerprint, "stored_size": stored_size}
 
-    def write(self, folder: Path, device: str, on_progress: OnProgress) -> None:
-        self._store(folder, self._decoded(on_progress))
+    def write(self, folder: Path, context: Context) -> None:
+        self._store(folder, self._decoded(context.on_progress))
 
     def open(self, split: str) -> NDArray[Any]:
         return np.asarray(np.load(self.folder / f"{split}.npy", mmap_mode="r"))

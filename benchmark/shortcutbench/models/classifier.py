@@ -1,4 +1,4 @@
-"""The network that a trial trains: an encoder and a linear head."""
+"""The network that a trial trains."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from shortcutbench.models.backbone import batch_norms
 class Output(NamedTuple):
     logits: Tensor
     features: Tensor
+    """What the head read."""
 
 
 class LinearHead(nn.Linear):
@@ -23,21 +24,43 @@ class LinearHead(nn.Linear):
 
 
 class Classifier(nn.Module):
+    """Inputs pass through `front`, `encoder`, `neck` and `head`.
+
+    The encoder holds the backbone, or nothing when its features are cached. A tuning or a
+    method's `adapt` may replace the other three, which are stored whole.
+    """
+
     def __init__(
         self, encoder: nn.Module, width: int, classes: int, backbone_parameters: int, precision: str
     ) -> None:
         super().__init__()
+        self.front: nn.Module = nn.Identity()
         self.encoder = encoder
-        self.head = LinearHead(width, classes)
+        self.neck: nn.Module = nn.Identity()
+        self.head: nn.Module = LinearHead(width, classes)
+        self.extras = nn.ModuleDict()
+        """Modules that train with the model but play no part in its predictions."""
+        self.width = width
         self.backbone_parameters = backbone_parameters
         self.precision = precision
+        self.seal()
+
+    def seal(self) -> None:
+        """Enter training mode and note what trains. Called again after parts are replaced."""
         self.train()
         self.trainable = {name: p for name, p in self.named_parameters() if p.requires_grad}
         self.batch_norms = [layer for layer in batch_norms(self) if layer.training]
         """The layers that mix a batch's examples while training."""
+        parts = (self.front, self.neck, self.head, self.extras, *self.batch_norms)
+        kept = {id(t) for part in parts for t in part.state_dict(keep_vars=True).values()}
+        self._kept = [
+            name
+            for name, tensor in self.state_dict(keep_vars=True).items()
+            if name in self.trainable or id(tensor) in kept
+        ]
 
     def forward(self, inputs: Tensor) -> Output:
-        features = encode(self.encoder, inputs, self.precision)
+        features = self.neck(encode(self.encoder, self.front(inputs), self.precision))
         return Output(self.head(features), features)
 
     @property
@@ -46,22 +69,24 @@ class Classifier(nn.Module):
 
     @property
     def trainable_share(self) -> float:
-        """The trainable parameters outside the head, as a share of the backbone's."""
-        return (self.trainable_parameters - count_parameters(self.head)) / self.backbone_parameters
+        """The trainable parameters outside a linear head, as a share of the backbone's."""
+        head = self.head.parameters() if isinstance(self.head, nn.Linear) else ()
+        in_head = sum(parameter.numel() for parameter in head if parameter.requires_grad)
+        return (self.trainable_parameters - in_head) / self.backbone_parameters
+
+    def live_state(self) -> dict[str, Tensor]:
+        """All that sets this model apart from its pretrained backbone, sharing its memory."""
+        state = self.state_dict()
+        return {name: state[name] for name in self._kept}
 
     def trained_state(self) -> dict[str, Tensor]:
-        """A copy on the CPU of all that training changes, batch-norm statistics included."""
-        state = {**self.trainable, **self.moving_buffers()}
-        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in state.items()}
+        """A copy of `live_state` on the CPU."""
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.live_state().items()}
 
     def load_trained_state(self, state: dict[str, Tensor]) -> None:
-        if mismatched := sorted(state.keys() ^ {*self.trainable, *self.moving_buffers()}):
+        if mismatched := sorted(state.keys() ^ self._kept):
             raise ValueError(f"the weights and the model differ in {', '.join(mismatched)}")
         self.load_state_dict(state, strict=False)
-
-    def moving_buffers(self) -> dict[str, Tensor]:
-        moving = {id(buffer) for layer in self.batch_norms for buffer in layer.buffers()}
-        return {name: buffer for name, buffer in self.named_buffers() if id(buffer) in moving}
 
 
 def encode(encoder: nn.Module, inputs: Tensor, precision: str) -> Tensor:

@@ -14,7 +14,7 @@ from shortcutbench.data.pixels import PixelStage
 from shortcutbench.models.classifier import Classifier, count_parameters, encode
 from shortcutbench.models.model import load_backbone
 from shortcutbench.models.source import BackboneSource
-from shortcutbench.stage import OnProgress
+from shortcutbench.stage import Context
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,15 @@ class FeatureStage(PixelStage):
             "precision": self.precision,
         }
 
-    def write(self, folder: Path, device: str, on_progress: OnProgress) -> None:
+    def write(self, folder: Path, context: Context) -> None:
+        device = context.device
         backbone = load_backbone(self.backbone, self.image_size).to(device)
 
         def features(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
             images = PixelStage.prepare(self, torch.from_numpy(pixels).to(device))
             return encode(backbone, images, self.precision).cpu().numpy()
 
-        decoded = self._decoded(on_progress)
+        decoded = self._decoded(context.on_progress)
         self._store(folder, ((split, rows, features(pixels)) for split, rows, pixels in decoded))
         facts = {"parameters": count_parameters(backbone)}
         (folder / "backbone.json").write_text(json.dumps(facts), encoding="utf-8")

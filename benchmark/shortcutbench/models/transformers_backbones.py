@@ -28,7 +28,7 @@ class TransformersBackbone(Backbone):
         return self._outputs(images).pooler_output.flatten(1)
 
     def checkpoint_activations(self) -> None:
-        self.network.gradient_checkpointing_enable({"use_reentrant": False})
+        self.network.activation_checkpointing_enable()
 
     def _outputs(self, images: Tensor) -> Any:
         return self.network(pixel_values=self.normalize(images), **self.any_size)

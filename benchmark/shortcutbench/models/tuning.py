@@ -11,8 +11,10 @@ from shortcutbench.settings import Plugin
 
 
 class Tuning(Plugin):
-    changes_features: ClassVar[bool] = True
-    """If not, an unaugmented image's features are computed once, as a stage."""
+    changes_encoder: ClassVar[bool] = True
+    """If not, the backbone's output for an unaugmented image is computed once, as a stage."""
+    trains_features: ClassVar[bool] = True
+    """Whether training changes the features that the head reads."""
     routes_examples: ClassVar[bool] = False
     """Whether each trainable tensor may be swapped for a stack with one copy per example."""
 
@@ -25,7 +27,8 @@ class Head(Tuning):
     """Train a linear head on the frozen backbone."""
 
     name = "head"
-    changes_features = False
+    changes_encoder = False
+    trains_features = False
     routes_examples = True
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:

@@ -97,9 +97,11 @@ def _budget(row: Row) -> dict[str, str]:
     tuned = ""
     if len(row.draws) > 1:
         tuned = f"{', '.join(assignments(row.tuned))} (best of {len(row.draws)})"
+    selects_on_groups = row.info.selects_on_groups.get(row.rule, False)
     access = {
         "train": row.info.trains_on_groups,
-        "val": row.info.selects_on_groups.get(row.rule, False),
+        "val (trained on)": row.info.trains_on_validation,
+        "val": selects_on_groups and not row.info.trains_on_validation,
     }
     finished, asked = len(row.selections), len(row.chosen)
     return {

@@ -48,6 +48,7 @@ class TrialState:
             **settings,
             **info.locations,
             "trains_on_groups": info.trains_on_groups,
+            "trains_on_validation": info.trains_on_validation,
             "selects_on_groups": info.selects_on_groups[info.first_rule],
             "error": self.error,
             **(self.result.numbers(info.first_rule) if self.result else {}),

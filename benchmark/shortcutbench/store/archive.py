@@ -52,7 +52,7 @@ def _copy_record(record: Record, copy: Record, examples: Path) -> None:
     table = pq.read_table(record.folder / PREDICTIONS)
     if "id" not in table.column_names:
         raise InputError(f"{record.folder} is a compact copy already. Give the sweep's own folder.")
-    _write(table.select(["step", "split", "prediction"]), copy.folder / PREDICTIONS)
+    _write(table.select(["step", "split", "scored", "prediction"]), copy.folder / PREDICTIONS)
     shared = examples / f"{record.info.identity['data']}.parquet"
     if not shared.exists():
         examples.mkdir(exist_ok=True)

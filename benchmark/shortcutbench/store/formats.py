@@ -54,6 +54,7 @@ class TrialInfo(Document):
     groups: list[str]
     splits: list[str]
     trains_on_groups: bool
+    trains_on_validation: bool
     selects_on_groups: dict[str, bool]
     """For each of the trial's selection rules, whether it reads validation groups."""
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from shortcutbench.files import remove_drafts, write_atomically
 from shortcutbench.store.formats import Provenance, Result, Status, TrialInfo
 
 CONFIG = "config.json"
@@ -19,6 +20,7 @@ HISTORY = "history.jsonl"
 PREDICTIONS = "predictions.parquet"
 WEIGHTS = "weights"
 ERROR_LOG = "error.log"
+CHECKPOINT = "checkpoint.safetensors"
 RESULT = "result.json"
 LOCK = ".lock"
 
@@ -60,20 +62,36 @@ class Record:
         with FileLock(self.folder / LOCK):
             yield
 
-    def begin(self, provenance: Provenance) -> None:
-        """Clear away what an unsettled attempt left."""
-        for name in (RESULT, ERROR_LOG, HISTORY, PREDICTIONS):
+    def begin(self, provenance: Provenance) -> Provenance:
+        """Clear away an unsettled attempt, unless it can be resumed: its provenance then stands."""
+        for name in (RESULT, ERROR_LOG, PREDICTIONS):
             (self.folder / name).unlink(missing_ok=True)
         shutil.rmtree(self.folder / WEIGHTS, ignore_errors=True)
+        remove_drafts(self.folder)
         self.info.write(self.folder / CONFIG)
+        if (self.folder / CHECKPOINT).exists() and (earlier := self.provenance()):
+            return earlier
+        (self.folder / HISTORY).unlink(missing_ok=True)
         provenance.write(self.folder / PROVENANCE)
+        return provenance
 
-    def append_history(self, step: int, metrics: Mapping[str, float | None]) -> None:
-        with (self.folder / HISTORY).open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"step": step, "time": round(time.time(), 3), **metrics}) + "\n")
+    def history_writer(self) -> Callable[[int, Mapping[str, float | None]], None]:
+        """A function that appends a row, and skips those that a resumed trial repeats."""
+        rows = self.history()
+        write_atomically(self.folder / HISTORY, "".join(json.dumps(row) + "\n" for row in rows))
+
+        def append(step: int, metrics: Mapping[str, float | None]) -> None:
+            if not rows or step > rows[-1]["step"]:
+                row = {"step": step, "time": round(time.time(), 3), **metrics}
+                with (self.folder / HISTORY).open("a", encoding="utf-8") as file:
+                    file.write(json.dumps(row) + "\n")
+
+        return append
 
     def end(self, result: Result) -> None:
         result.write(self.folder / RESULT)
+        if result.status != "failed":
+            (self.folder / CHECKPOINT).unlink(missing_ok=True)
 
     def fail(self, error: str, details: str) -> None:
         with self.claimed():

@@ -6,23 +6,24 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 from safetensors.torch import save_file
 
-from shortcutbench.data.dataset import Data
 from shortcutbench.errors import DivergedError
-from shortcutbench.stage import OnProgress
+from shortcutbench.stage import Context
 from shortcutbench.store.formats import Result, Selection, TrialInfo
 from shortcutbench.store.provenance import provenance
-from shortcutbench.store.record import PREDICTIONS, WEIGHTS, Record
+from shortcutbench.store.record import CHECKPOINT, PREDICTIONS, WEIGHTS, Record
 from shortcutbench.train.run import Outcome, Snapshot, run_trial
 from shortcutbench.train.trial import Trial
 
 
 def describe(trial: Trial) -> TrialInfo:
     locations = {
-        f"dataset.{key}": str(path)
-        for key in sorted(trial.dataset.path_keys())
-        if (path := getattr(trial.dataset, key))
+        f"{part}.{key}": str(path)
+        for part, plugin in (("dataset", trial.dataset), ("method", trial.method))
+        for key in sorted(plugin.path_keys())
+        if (path := getattr(plugin, key))
     }
     if trial.model.backbone.is_local:
         locations["model.backbone"] = str(trial.model.backbone.folder)
@@ -35,17 +36,21 @@ def describe(trial: Trial) -> TrialInfo:
         groups=list(trial.card.group_sizes["train"]),
         splits=list(trial.card.group_sizes),
         trains_on_groups=trial.trains_on_groups,
+        trains_on_validation=trial.trains_on_validation,
         selects_on_groups={rule.name: rule.needs_groups for rule in trial.select},
     )
 
 
-def record_trial(trial: Trial, record: Record, device: str, on_progress: OnProgress) -> None:
+def record_trial(trial: Trial, record: Record, context: Context) -> None:
     with record.claimed():
         if record.is_settled():  # Another command got there first.
             return
-        record.begin(provenance(device, trial.card.fingerprint))
+        # Other thread counts round differently, so a resumed trial keeps its own.
+        torch.set_num_threads(
+            record.begin(provenance(context.device, trial.card.fingerprint)).threads
+        )
         try:
-            outcome = run_trial(trial, device, on_progress, record.append_history)
+            outcome = run_trial(trial, context, record.folder / CHECKPOINT, record.history_writer())
         except DivergedError as error:
             record.end(Result(status="diverged", ended=time.time(), error=str(error)))
             return
@@ -59,12 +64,12 @@ def _write_snapshots(outcome: Outcome, folder: Path) -> None:
     for snapshot in outcome.snapshots:
         weights = {name: tensor.contiguous() for name, tensor in snapshot.weights.items()}
         save_file(weights, folder / WEIGHTS / f"step-{snapshot.step}.safetensors")
-        predictions += [_predictions(outcome.data, snapshot, split) for split in snapshot.logits]
+        predictions += [_predictions(outcome, snapshot, split) for split in snapshot.logits]
     pq.write_table(pa.concat_tables(predictions), folder / PREDICTIONS, compression="zstd")
 
 
-def _predictions(data: Data, snapshot: Snapshot, split: str) -> pa.Table:
-    examples, logits = data.splits[split], snapshot.logits[split]
+def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:
+    examples, logits = outcome.data.splits[split], snapshot.logits[split]
     return pa.table(
         {
             "step": np.full(len(examples), snapshot.step),
@@ -72,6 +77,7 @@ def _predictions(data: Data, snapshot: Snapshot, split: str) -> pa.Table:
             "id": list(examples.ids),
             "label": examples.labels,
             "group": examples.groups,
+            "scored": outcome.scored[split],
             "prediction": logits.argmax(axis=1),
             "logits": pa.FixedSizeListArray.from_arrays(logits.ravel(), logits.shape[1]),
         }
@@ -83,6 +89,7 @@ def _result(outcome: Outcome) -> Result:
         status="finished",
         ended=time.time(),
         steps=outcome.steps,
+        resumed_from_step=outcome.resumed_from_step,
         train_seconds=outcome.train_seconds,
         trainable_parameters=outcome.trainable_parameters,
         trainable_share=outcome.trainable_share,

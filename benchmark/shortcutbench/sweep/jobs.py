@@ -10,7 +10,7 @@ from typing import Protocol
 import torch
 
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.stage import OnProgress
+from shortcutbench.stage import Context, OnProgress
 from shortcutbench.sweep.resources import Share
 
 SECONDS_BETWEEN_REPORTS = 1.0
@@ -28,8 +28,9 @@ class Job:
     key: str
     label: str
     share: Share
-    work: Callable[[str, OnProgress], None]
-    """Takes the device. Its results go to disk."""
+    work: Callable[[Context], None]
+    """Its results go to disk."""
+    checkpoint_seconds: float = 300
 
     def run(self, on_progress: OnProgress) -> Failure | None:
         torch.set_num_threads(self.share.threads)
@@ -42,7 +43,7 @@ class Job:
                 reported = time.monotonic()
 
         try:
-            self.work(self.share.device, throttled)
+            self.work(Context(self.share.device, throttled, self.checkpoint_seconds))
         except InputError as error:
             return Failure(str(error), traceback.format_exc(), is_bad_input=True)
         except (Exception, SystemExit) as error:

@@ -33,11 +33,12 @@ class Plan:
         checked = set()
         for key in keys:
             trial, recipe = self.trials[key], self.trials[key].recipe
-            kind = (trial.model, recipe.activation_checkpointing, recipe.uses_micro_batches)
-            if kind not in checked and (trial.inputs.kind, trial.inputs.done) != ("features", True):
+            adapts = type(trial.method).adapt
+            kind = (trial.model, adapts, recipe.activation_checkpointing, recipe.uses_micro_batches)
+            if kind not in checked:
                 checked.add(kind)
                 with located(self.settings[key].tree):
-                    trial.build_whole_model()
+                    trial.build_model(cached=trial.inputs.done)
 
 
 def plan_sweep(sweep: Sweep, machine: Machine) -> Plan:

@@ -62,7 +62,8 @@ def _parse(text: str, place: Place) -> tuple[Any, yaml_nodes.Node | None]:
         mark = error.problem_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))
         remedy = "Indent with spaces." if r"'\t'" in problem else "Correct the YAML."
-        raise replace(place, line=mark.line + 1).error(f"{problem}. {remedy}") from error
+        line = mark.line + 1 if "\n" in text else None
+        raise replace(place, line=line).error(f"{problem}. {remedy}") from error
     except (YAMLError, RecursionError, TypeError, ValueError) as error:
         raise place.error(f"{summarize(error)}. Correct the YAML.") from error
 

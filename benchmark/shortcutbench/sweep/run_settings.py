@@ -1,6 +1,6 @@
 """Validate one run's settings, once its axes are gone. Nothing is loaded or downloaded here."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,11 +91,10 @@ class RunReader:
                 select: Any = tuple(registry.load("selection_rules", name)() for name in names)
             if len(set(keys.seeds)) < len(keys.seeds):
                 raise SettingError("seeds", f"found {keys.seeds}. List each seed once.")
-        if "sampler" not in keys.train:
-            recipe = recipe.model_copy(update={"sampler": method.sampler})
-        elif "name" not in keys.train["sampler"]:
-            sampler = self._sampler(tree, method.sampler.model_dump() | keys.train["sampler"])
-            recipe = recipe.model_copy(update={"sampler": sampler})
+            from shortcutbench.train.compatibility import check_combination
+
+            recipe = recipe.model_copy(update={"sampler": self._sampler(tree, keys.train, method)})
+            check_combination(method, tuning, recipe)
         return RunSettings(
             tree, dataset, model, tuning, method, recipe, select, keys.seeds, resources
         )
@@ -130,24 +129,31 @@ class RunReader:
         with under("train"):
             recipe = Recipe.parse({k: v for k, v in values.items() if k != "sampler"})
         self._note_use(tree, "train", values, recipe, user="train")
-        if "name" in values.get("sampler", {}):
-            return recipe.model_copy(update={"sampler": self._sampler(tree, values["sampler"])})
         return recipe
 
-    def _sampler(self, tree: Block, values: dict[str, Any]) -> Sampler:
-        with located(tree), under("train.sampler"):
-            sampler = Sampler.parse(values)
-        written = plain(tree.find("train.sampler"))
-        self._note_use(tree, "train.sampler", written, sampler, user=sampler.name)
-        return sampler
+    def _sampler(self, tree: Block, train: dict[str, Any], method: "Method") -> Sampler:
+        written = train.get("sampler", {})
+        with under("train.sampler"):
+            sampler = Sampler.parse(
+                written if "name" in written else dict(method.sampler) | written
+            )
+        unused = set() if method.uses_sampler else {"name", "power"}
+        self._note_use(tree, "train.sampler", written, sampler, sampler.name, unused)
+        return sampler if method.uses_sampler else method.sampler
 
     def _note_use(
-        self, tree: Block, parent: str, keys: Iterable[str], settings: Settings, user: str
+        self,
+        tree: Block,
+        parent: str,
+        keys: Iterable[str],
+        settings: Settings,
+        user: str,
+        also_unused: Set[str] = frozenset(),
     ) -> None:
         known = set(type(settings).model_fields)
         for key in keys:
             written = (tree.find(f"{parent}.{key}").place, f"{parent}.{key}")
-            if key in known - settings.unused():
+            if key in known - settings.unused() - also_unused:
                 self._used.add(written)
             else:
                 self._ignored.setdefault(written, {})[user] = known

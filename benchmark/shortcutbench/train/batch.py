@@ -1,28 +1,38 @@
-"""A batch of training examples, as a method sees it."""
+"""A batch of examples, as a method sees it."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Batch:
     indices: Tensor
-    """Each example's position in the training split."""
+    """Each example's position among the `Examples` that it came from."""
     inputs: Tensor
+    """Images with values from 0 to 1, or a frozen backbone's cached features."""
     labels: Tensor
-    _groups: Tensor | None
+    _groups: Tensor | None = None
+    _attributes: Tensor | None = None
 
     @property
     def groups(self) -> Tensor:
         return granted(self._groups)
 
+    @property
+    def attributes(self) -> Tensor:
+        return granted(self._attributes)
 
-def granted(group_labels: T | None) -> T:
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Batch":
+        groups, attributes = (f if f is None else f[rows] for f in (self._groups, self._attributes))
+        return Batch(self.indices[rows], self.inputs[rows], self.labels[rows], groups, attributes)
+
+
+def granted(group_labels: Tensor | None) -> Tensor:
     if group_labels is None:
         raise PermissionError("only a method that sets `needs_groups = True` sees group labels")
     return group_labels

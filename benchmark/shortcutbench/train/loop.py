@@ -3,18 +3,19 @@
 import random
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortcutbench.data.dataset import Split
+from shortcutbench.data.dataset import Data
 from shortcutbench.errors import DivergedError
-from shortcutbench.models.features import FeatureStage
-from shortcutbench.stage import OnProgress
-from shortcutbench.train.feed import Feed
+from shortcutbench.train.checkpoint import is_storable
+from shortcutbench.train.examples import Examples, gapless
 from shortcutbench.train.monitor import Monitor
 from shortcutbench.train.timetable import Timetable
 from shortcutbench.train.trainer import Trainer
@@ -23,68 +24,83 @@ from shortcutbench.train.trial import Trial
 Logits = NDArray[np.float32]
 
 
+@dataclass(frozen=True)
+class StageOutputs:
+    logits: Mapping[str, Tensor]
+    weights: dict[str, Tensor] | None
+    """Those of the earlier run that the trial continues, if any."""
+
+
 class Loop:
-    def __init__(
-        self, trial: Trial, train: Split, device: str, stage_logits: Mapping[str, Tensor]
-    ) -> None:
+    def __init__(self, trial: Trial, data: Data, device: str, stages: StageOutputs) -> None:
         _reset_process_state(trial.seed)
         self._trial = trial
+        self._data = data
         self._device = device
-        if isinstance(trial.inputs, FeatureStage):
-            self.model = trial.inputs.build_head(trial.seed).to(device)
-        else:
-            self.model = trial.build_whole_model().to(device)
         # A copy, so that no state passes between the trials that share a process.
         self._method = trial.method.model_copy(deep=True)
-        self._feed = Feed(
-            train, trial.inputs, trial.recipe, trial.seed, device, self._method.needs_groups
-        )
-        self._monitor = Monitor(trial.card.train_groups, self._feed.groups)
-        self.trainer = Trainer(
-            self.model,
-            trial.recipe,
-            self._feed,
-            self._monitor,
-            trial.model.tuning.routes_examples,
-            stage_logits,
-        )
-        self.train_seconds = 0.0
+        self.model = trial.build_model(self._method, cached=True, start=stages.weights).to(device)
+        groups = torch.tensor(gapless(data.splits["train"].groups), device=device)
+        self._monitor = Monitor(trial.card.train_groups, groups)
+        self.trainer = Trainer(trial, data, self.model, device, self._monitor, stages.logits)
 
-    def run(self, on_progress: OnProgress) -> Iterator[dict[str, float]]:
-        """Train, pausing at each evaluation step to yield the training means since the last."""
-        trainer, method = self.trainer, self._method
-        method.setup(trainer)
-        timetable = Timetable(
-            partial(method.plan, trainer), self._trial.recipe, bool(self.model.batch_norms)
+        started = time.perf_counter()
+        self._method.setup(self.trainer)
+        self._timetable = Timetable(
+            partial(self._method.plan, self.trainer), trial.recipe, bool(self.model.batch_norms)
         )
-        trainer.total_steps = timetable.total_steps
-        resumed_at = time.perf_counter()
-        for rows in timetable:
-            method.step(trainer, self._feed.batch(rows, trainer.step))
+        self.trainer.total_steps = self._timetable.total_steps * self._method.takes_steps
+        self.train_seconds = 0.0 if self._method.takes_steps else time.perf_counter() - started
+
+    def run(self) -> Iterator[dict[str, float] | None]:
+        """Yield after every step: at an evaluation, the training means since the last one."""
+        trainer = self.trainer
+        if not trainer.total_steps:
+            yield {}
+        while trainer.step < trainer.total_steps:
+            started = time.perf_counter()
+            self._method.step(trainer, trainer.draw(trainer.train, self._timetable.next_batch()))
             trainer.step += 1
-            if trainer.step in timetable.evaluation_steps:
-                means = self._monitor.flush()  # Waits for the device, so the time below is true.
-                self.train_seconds += time.perf_counter() - resumed_at
+            means = None
+            if trainer.step in self._timetable.evaluation_steps:
+                means = self._monitor.flush()  # Waits for the device, so its time counts below.
                 self._check_finite("the training loss", np.array([*means.values()]))
-                yield means
-                resumed_at = time.perf_counter()
-            on_progress(trainer.step, trainer.total_steps)
+            self.train_seconds += time.perf_counter() - started
+            yield means
 
-    @torch.no_grad()
     def predict(self, split: str) -> Logits:
-        inputs, recipe = self._trial.inputs, self._trial.recipe
-        stored = inputs.open(split)
-        # A pass without gradients fits a larger batch than training does.
-        size = 4 * min(recipe.micro_batch_size or recipe.batch_size, recipe.batch_size)
-        self.model.eval()
-        parts = [
-            self.model(inputs.prepare(torch.tensor(stored[at : at + size], device=self._device)))
-            for at in range(0, len(stored), size)
-        ]
-        self.model.train()
-        logits = torch.cat([part.logits for part in parts]).cpu().numpy()
+        rows = np.arange(len(self._data.splits[split]))
+        examples = Examples(
+            self._data, split, rows, self._trial.inputs, self._device, grouped=False
+        )
+        logits = self.trainer.infer(examples).logits.cpu().numpy()
         self._check_finite("the model's output", logits)
         return logits
+
+    def state(self) -> dict[str, Any]:
+        """All that the steps to come depend on."""
+        private = self._method.__pydantic_private__ or {}
+        on_gpu = self._device != "cpu"
+        return {
+            "trainer": self.trainer._state(),
+            "method": {name: value for name, value in private.items() if is_storable(value)},
+            "timetable": self._timetable.state(),
+            "monitor": self._monitor.sums,
+            "train_seconds": self.train_seconds,
+            "random": torch.get_rng_state(),
+            "device_random": torch.cuda.get_rng_state(self._device) if on_gpu else None,
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.trainer._load_state(state["trainer"])
+        for name, value in state["method"].items():
+            setattr(self._method, name, value)
+        self._timetable.load_state(state["timetable"])
+        self._monitor.sums.copy_(state["monitor"])
+        self.train_seconds = state["train_seconds"]
+        torch.set_rng_state(state["random"])
+        if self._device != "cpu" and state["device_random"] is not None:
+            torch.cuda.set_rng_state(state["device_random"], self._device)
 
     def _check_finite(self, what: str, values: NDArray[np.floating]) -> None:
         if not np.isfinite(values).all():

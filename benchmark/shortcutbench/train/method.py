@@ -1,13 +1,14 @@
 """The base of every training method. On its own it is ERM."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shortcutbench.data.dataset import DataCard
+from shortcutbench.models.classifier import Classifier
 from shortcutbench.settings import Plugin
 from shortcutbench.train.batch import Batch
 from shortcutbench.train.sampler import Indices, Sampler
@@ -17,14 +18,27 @@ from shortcutbench.train.trainer import Trainer
 class Method(Plugin):
     """Fields are the method's settings; attributes that start with `_` are a trial's state.
 
-    `resolve` and `stages` are called while the sweep is planned. In a trial, `setup` is called
-    once, `plan` for each epoch and `step` for each batch.
+    `resolve` and `stages` are called while the sweep is planned. In a trial, `adapt` and `setup`
+    are called once, `plan` for each epoch and `step` for each batch.
+
+    A resumed trial calls `adapt` and `setup` again, and then restores the state that consists of
+    tensors, arrays, numbers, text, and lists and dictionaries of them. Other state must not change.
     """
 
     needs_groups: ClassVar[bool] = False
-    """Whether the method is given the training examples' groups."""
+    """Whether the method is given the training examples' groups and attributes."""
+    trains_on_validation: ClassVar[bool] = False
+    """Whether it is lent half of the validation split. The other half then selects."""
+    needs_pixels: ClassVar[bool] = False
+    """Whether its batches must be images, not cached features."""
+    needs_trained_features: ClassVar[bool] = False
+    """Whether it is pointless with only a head to train."""
+    takes_steps: ClassVar[bool] = True
+    """If not, the model is evaluated as `setup` leaves it."""
     sampler: ClassVar[Sampler] = Sampler(name="natural")
     """Used unless the sweep sets `train.sampler`."""
+    uses_sampler: ClassVar[bool] = True
+    """False if `plan` never calls `trainer.sample`. The method then ignores `train.sampler`."""
     search_space: ClassVar[Mapping[str, Mapping[str, list[Any]]]] = {}
     """Tuned axes, written as in a sweep file, which `search.method_spaces` turns on."""
 
@@ -36,11 +50,14 @@ class Method(Plugin):
         """Runs that must come first. Their outputs arrive in `trainer.stage_logits`."""
         return {}
 
+    def adapt(self, model: Classifier, data: DataCard) -> None:
+        """Replace or add parts of the model, before it gets its device and optimiser."""
+
     def setup(self, trainer: Trainer) -> None:
         """Create the method's state."""
 
     def plan(self, trainer: Trainer, epoch: int) -> Indices:
-        """The epoch's examples, in order. It may be called twice, and must give the same answer."""
+        """The epoch's examples, in order. Asked again, it must give as many."""
         return trainer.sample(epoch)
 
     def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
@@ -57,3 +74,7 @@ class EarlierRun:
     method: Method
     budget: float = 1.0
     """Its share of the trial's steps or epochs."""
+    train: Mapping[str, Any] = field(default_factory=dict)
+    """Keys of the `train` block that differ from the trial's."""
+    continued: bool = False
+    """Whether the trial starts from this run's last weights."""

@@ -15,8 +15,8 @@ class Monitor:
     def __init__(self, names: Sequence[str], groups: Tensor) -> None:
         self._names = names
         self._groups = groups
-        self._sums = torch.zeros(3, len(names), dtype=torch.float64, device=groups.device)
-        self._losses, self._examples, self._weights = self._sums
+        self.sums = torch.zeros(3, len(names), dtype=torch.float64, device=groups.device)
+        self._losses, self._examples, self._weights = self.sums
 
     def add_losses(self, indices: Tensor, losses: Tensor) -> None:
         groups, losses = self._groups[indices], losses.detach().double()
@@ -24,12 +24,12 @@ class Monitor:
         self._examples.index_add_(0, groups, torch.ones_like(losses))
 
     def add_weights(self, weights: Tensor, groups: Tensor | None) -> None:
-        self._weights[slice(None) if groups is None else groups] += weights.detach().to(self._sums)
+        self._weights[slice(None) if groups is None else groups] += weights.detach().to(self.sums)
 
     def flush(self) -> dict[str, float]:
         """The means since the last call. Without reported weights, groups weigh their share."""
-        losses, examples, weights = self._sums.tolist()
-        self._sums.zero_()
+        losses, examples, weights = self.sums.tolist()
+        self.sums.zero_()
         if not any(examples):
             return {}
         weights = weights if any(weights) else examples

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 from torch import Tensor
 
 from shortcutbench.data.dataset import Data, load_planned
-from shortcutbench.evaluate.metrics import Metrics, compute_metrics
+from shortcutbench.evaluate.metrics import Mask, Metrics, compute_metrics
 from shortcutbench.evaluate.selection import LastStep
-from shortcutbench.stage import OnProgress
+from shortcutbench.stage import Context
+from shortcutbench.train.checkpoint import Checkpoints
+from shortcutbench.train.examples import lent_validation_rows
 from shortcutbench.train.loop import Logits
 from shortcutbench.train.stages import start_loop
 from shortcutbench.train.trial import Trial
@@ -36,9 +40,12 @@ class Choice:
 @dataclass(frozen=True)
 class Outcome:
     data: Data
+    scored: dict[str, Mask]
+    """By split, the examples that its metrics rest on."""
     choices: dict[str, Choice]
     """By selection rule, `last` included."""
     steps: int
+    resumed_from_step: int
     train_seconds: float
     trainable_parameters: int
     trainable_share: float
@@ -46,57 +53,93 @@ class Outcome:
 
     @property
     def snapshots(self) -> list[Snapshot]:
-        by_step = {choice.snapshot.step: choice.snapshot for choice in self.choices.values()}
-        return [by_step[step] for step in sorted(by_step)]
+        return _distinct(self.choices)
 
 
 def run_trial(
-    trial: Trial,
-    device: str,
-    on_progress: OnProgress,
-    on_evaluation: Callable[[int, Metrics], None],
+    trial: Trial, context: Context, checkpoint: Path, on_evaluation: Callable[[int, Metrics], None]
 ) -> Outcome:
+    """Resume from `checkpoint` if it exists; evaluations after its step are then reported again."""
     data = load_planned(trial.dataset, trial.card.fingerprint)
-    loop = start_loop(trial, device)
+    scored = _scored_examples(trial, data)
+    loop = start_loop(trial, context.device)
     rules = {rule.name: rule for rule in (*trial.select, LastStep())}
 
     def score(snapshot: Snapshot, split: str) -> Metrics:
         snapshot.logits[split] = loop.predict(split)
-        metrics = score_split(data, split, snapshot.logits[split])
+        metrics = score_split(data, split, snapshot.logits[split], scored[split])
         snapshot.metrics |= _prefixed(split, metrics)
         return metrics
 
     choices: dict[str, Choice] = {}
-    for train_means in loop.run(on_progress):
-        snapshot = Snapshot(loop.trainer.step, loop.model.trained_state())
-        validation = score(snapshot, "val")
-        on_evaluation(snapshot.step, {**_prefixed("train", train_means), **snapshot.metrics})
-        for name, rule in rules.items():
-            value = rule.score(validation)
-            assert value is not None, "planning refuses a rule that is undefined for the data"
-            if name not in choices or rule.prefers(value, choices[name].score):
-                choices[name] = Choice(value, snapshot)
+    checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds)
+    if state := checkpoints.load(context.device):
+        loop.load_state(state["loop"])
+        choices = _load_choices(state["choices"])
+    resumed_from_step = loop.trainer.step
 
-    outcome = Outcome(
+    for train_means in loop.run():
+        if train_means is not None:
+            snapshot = Snapshot(loop.trainer.step, loop.model.trained_state())
+            validation = score(snapshot, "val")
+            on_evaluation(snapshot.step, {**_prefixed("train", train_means), **snapshot.metrics})
+            for name, rule in rules.items():
+                value = rule.score(validation)
+                assert value is not None, "planning refuses a rule that is undefined for the data"
+                if name not in choices or rule.prefers(value, choices[name].score):
+                    choices[name] = Choice(value, snapshot)
+        if checkpoints.is_due():
+            checkpoints.save({"loop": loop.state(), "choices": _choices_state(choices)})
+        context.on_progress(loop.trainer.step, loop.trainer.total_steps)
+
+    for snapshot in _distinct(choices):
+        loop.model.load_trained_state(snapshot.weights)
+        for split in (split for split in scored if split != "val"):
+            score(snapshot, split)
+    return Outcome(
         data=data,
+        scored=scored,
         choices=choices,
         steps=loop.trainer.step,
+        resumed_from_step=resumed_from_step,
         train_seconds=loop.train_seconds,
         trainable_parameters=loop.model.trainable_parameters,
         trainable_share=loop.model.trainable_share,
         events=dict(loop.trainer.events),
     )
-    for snapshot in outcome.snapshots:
-        loop.model.load_trained_state(snapshot.weights)
-        for split in data.splits:
-            if split not in ("train", "val"):
-                score(snapshot, split)
-    return outcome
 
 
-def score_split(data: Data, split: str, logits: Logits) -> Metrics:
-    labels = data.splits[split].labels
-    return compute_metrics(logits, labels, data.members(split), data.card.group_sizes["train"])
+def score_split(
+    data: Data, split: str, logits: Logits, rows: Mask | slice = slice(None)
+) -> Metrics:
+    members = {name: mask[rows] for name, mask in data.members(split).items()}
+    labels = data.splits[split].labels[rows]
+    return compute_metrics(logits[rows], labels, members, data.card.group_sizes["train"])
+
+
+def _scored_examples(trial: Trial, data: Data) -> dict[str, Mask]:
+    scored = {name: np.ones(len(split), bool) for name, split in data.splits.items()}
+    del scored["train"]
+    if trial.trains_on_validation:
+        scored["val"][lent_validation_rows(data, trial.seed)] = False
+    return scored
+
+
+def _distinct(choices: Mapping[str, Choice]) -> list[Snapshot]:
+    by_step = {choice.snapshot.step: choice.snapshot for choice in choices.values()}
+    return [by_step[step] for step in sorted(by_step)]
+
+
+def _choices_state(choices: Mapping[str, Choice]) -> dict[str, Any]:
+    return {
+        "snapshots": [vars(snapshot) for snapshot in _distinct(choices)],
+        "rules": {name: (choice.score, choice.snapshot.step) for name, choice in choices.items()},
+    }
+
+
+def _load_choices(state: dict[str, Any]) -> dict[str, Choice]:
+    snapshots = {fields["step"]: Snapshot(**fields) for fields in state["snapshots"]}
+    return {name: Choice(score, snapshots[step]) for name, (score, step) in state["rules"].items()}
 
 
 def _prefixed(split: str, metrics: Mapping[str, T]) -> dict[str, T]:

@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 
 from shortcutbench.data.dataset import load_planned
-from shortcutbench.stage import OnProgress, Stage
-from shortcutbench.train.loop import Loop
+from shortcutbench.stage import Context, Stage
+from shortcutbench.train.checkpoint import Checkpoints
+from shortcutbench.train.loop import Loop, StageOutputs
 from shortcutbench.train.trial import Trial
+
+LOGITS = "train.npy"
+WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
 class EarlierRunStage(Stage):
-    """Stores the last step's logits on the training split."""
+    """Stores the last step's weights, and its logits on the training split."""
 
     trial: Trial
 
@@ -32,11 +37,20 @@ class EarlierRunStage(Stage):
     def identity(self) -> dict[str, Any]:
         return self.trial.identity()
 
-    def write(self, folder: Path, device: str, on_progress: OnProgress) -> None:
-        loop = start_loop(self.trial, device)
-        for _ in loop.run(on_progress):
-            pass
-        np.save(folder / "train.npy", loop.predict("train"))
+    def write(self, folder: Path, context: Context) -> None:
+        loop = start_loop(self.trial, context.device)
+        checkpoints = Checkpoints(
+            self.folder.with_suffix(".checkpoint"), context.checkpoint_seconds
+        )
+        if state := checkpoints.load(context.device):
+            loop.load_state(state)
+        for _ in loop.run():
+            if checkpoints.is_due():
+                checkpoints.save(loop.state())
+            context.on_progress(loop.trainer.step, loop.trainer.total_steps)
+        np.save(folder / LOGITS, loop.predict("train"))
+        save_file(loop.model.trained_state(), folder / WEIGHTS)
+        checkpoints.remove()
 
 
 def stages_of(trial: Trial) -> tuple[Stage, ...]:
@@ -45,12 +59,14 @@ def stages_of(trial: Trial) -> tuple[Stage, ...]:
 
 def start_loop(trial: Trial, device: str) -> Loop:
     """A loop at step 0. The trial's stages must be done."""
-    stage_logits = {
-        name: torch.from_numpy(np.load(stage.folder / "train.npy")).to(device)
-        for name, stage in _earlier_stages(trial).items()
-    }
-    train = load_planned(trial.dataset, trial.card.fingerprint).splits["train"]
-    return Loop(trial, train, device, stage_logits)
+    logits, weights = {}, None
+    declared = trial.method.stages()
+    for name, stage in _earlier_stages(trial).items():
+        logits[name] = torch.from_numpy(np.load(stage.folder / LOGITS)).to(device)
+        if declared[name].continued:
+            weights = load_file(stage.folder / WEIGHTS)
+    data = load_planned(trial.dataset, trial.card.fingerprint)
+    return Loop(trial, data, device, StageOutputs(logits, weights))
 
 
 def _earlier_stages(trial: Trial) -> dict[str, EarlierRunStage]:

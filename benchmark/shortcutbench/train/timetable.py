@@ -1,7 +1,8 @@
 """Cut a method's epoch plans into the batches that the budget allows."""
 
-from collections.abc import Callable, Iterator
-from itertools import accumulate, chain, count, islice
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -17,27 +18,42 @@ class Timetable:
     ) -> None:
         self._plan = plan
         self._batch_size = recipe.batch_size
-        self._mixes_examples = mixes_examples
+        # Batch norm cannot train on one example, so a lone last one joins the batch before it.
+        self._joined = int(mixes_examples)
+        self._next_epoch = 0
+        self._unread = np.empty(0, dtype=np.int64)
         if recipe.steps:
             self.total_steps = recipe.steps
             shares = range(1, DEFAULT_EVALUATIONS + 1)
             evaluations = [-(-recipe.steps * share // DEFAULT_EVALUATIONS) for share in shares]
         else:
             # Plans can differ in length, and the schedule must span the steps really taken.
-            epochs = range(recipe.epochs or 0)
-            evaluations = list(accumulate(len(self._batches(epoch)) for epoch in epochs))
+            evaluations = list(accumulate(map(self._steps_in, range(recipe.epochs or 0))))
             self.total_steps = evaluations[-1]
         if recipe.eval_every:
             evaluations = list(range(recipe.eval_every, self.total_steps, recipe.eval_every))
         self.evaluation_steps = {*evaluations, self.total_steps}
 
-    def __iter__(self) -> Iterator[Indices]:
-        return islice(chain.from_iterable(map(self._batches, count())), self.total_steps)
+    def next_batch(self) -> Indices:
+        if not len(self._unread):
+            self._unread = self._rows(self._next_epoch)
+            self._next_epoch += 1
+        is_last = len(self._unread) <= self._batch_size + self._joined
+        size = len(self._unread) if is_last else self._batch_size
+        batch, self._unread = self._unread[:size], self._unread[size:]
+        return batch
 
-    def _batches(self, epoch: int) -> list[Indices]:
+    def state(self) -> dict[str, Any]:
+        return {"next_epoch": self._next_epoch, "unread": self._unread}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self._next_epoch, self._unread = state["next_epoch"], state["unread"]
+
+    def _steps_in(self, epoch: int) -> int:
+        return max(1, -(-(len(self._rows(epoch)) - self._joined) // self._batch_size))
+
+    def _rows(self, epoch: int) -> Indices:
         rows = np.asarray(self._plan(epoch), dtype=np.int64)
         if not len(rows):
             raise ValueError(f"the method planned no examples for epoch {epoch}")
-        # Batch norm cannot train on one example, so a lone last one joins the batch before it.
-        end = len(rows) - 1 if self._mixes_examples else len(rows)
-        return np.split(rows, range(self._batch_size, end, self._batch_size))
+        return rows

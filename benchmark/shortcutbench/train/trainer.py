@@ -1,85 +1,122 @@
-"""All that a method is given: the training labels, and ways to run and update the model."""
+"""All that a method is given: examples to train on, and ways to run and update the model."""
 
 from collections import Counter
 from collections.abc import Mapping
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from shortcutbench.data.dataset import Data
 from shortcutbench.errors import DivergedError
 from shortcutbench.models.classifier import Classifier, Output
-from shortcutbench.train.batch import Batch, granted, group_means
-from shortcutbench.train.feed import Feed
+from shortcutbench.train.batch import Batch, group_means
+from shortcutbench.train.examples import Examples, gapless, lent_validation_rows, seeded_rng
+from shortcutbench.train.learner import Learner
 from shortcutbench.train.monitor import Monitor
-from shortcutbench.train.optimizer import build_optimizer
-from shortcutbench.train.passes import GroupGradients, Passes, kept_buffers
-from shortcutbench.train.recipe import Recipe
+from shortcutbench.train.passes import GroupGradients
 from shortcutbench.train.sampler import Indices
+
+if TYPE_CHECKING:
+    from shortcutbench.train.trial import Trial
 
 
 class Trainer:
-    """Made by the engine. It holds no validation or test data."""
+    """Made by the engine. It holds no test data, and no validation example that selects."""
 
     def __init__(
         self,
+        trial: "Trial",
+        data: Data,
         model: Classifier,
-        recipe: Recipe,
-        feed: Feed,
+        device: str,
         monitor: Monitor,
-        routes_examples: bool,
         stage_logits: Mapping[str, Tensor],
     ) -> None:
-        self.device = feed.labels.device
-        self.labels = feed.labels
-        """The label of every training example."""
+        method, rows = trial.method, np.arange(len(data.splits["train"]))
+        self.model = model
+        self.device = torch.device(device)
+        self.batch_size = trial.recipe.batch_size
+        self.train = Examples(data, "train", rows, trial.inputs, device, method.needs_groups)
         self.stage_logits = stage_logits
         """For each of the method's stages, its last logits on the training examples."""
         self.step = 0
         """The number of finished steps."""
-        self.total_steps = 0
-        """Known from the first step on."""
+        self.total_steps = trial.recipe.steps or 0
+        """Under a budget of epochs, known only from the first step on."""
+        self.lr_scale = 1.0
+        """Multiplies the recipe's learning rate."""
         self.events: Counter[str] = Counter()
-        """Counts that go into the trial's result, such as solver fallbacks."""
+        """Counts that go into the trial's result and its line in the log."""
 
-        self._recipe = recipe
-        self._feed = feed
+        self._recipe = trial.recipe
+        self._seed = trial.seed
+        self._sampled_groups = gapless(data.splits["train"].groups)
         self._monitor = monitor
-        self._model = model
-        self._parameters = list(model.trainable.values())
-        self._optimizer = build_optimizer(self._parameters, recipe)
-        self._passes = Passes(model, recipe.micro_batch_size)
+        self._learners = [Learner(model, trial.recipe, self._learning_rate)]
+        self._validation = None
+        if method.trains_on_validation:
+            lent = lent_validation_rows(data, trial.seed)
+            self._validation = Examples(data, "val", lent, trial.inputs, device, grouped=True)
+        passes = self._learners[0].passes
         if model.batch_norms:
-            self._gradients_by_group = self._passes.repeated_gradients
-        elif routes_examples:
-            self._gradients_by_group = self._passes.routed_gradients
+            self._gradients_by_group = passes.repeated_gradients
+        elif trial.model.tuning.routes_examples:
+            self._gradients_by_group = passes.routed_gradients
         else:
-            self._gradients_by_group = self._passes.split_gradients
+            self._gradients_by_group = passes.split_gradients
 
     @property
-    def groups(self) -> Tensor:
-        """The group of every training example."""
-        return granted(self._feed.granted_groups)
+    def validation(self) -> Examples:
+        """The half of the validation split that is lent for training, with its groups."""
+        if self._validation is None:
+            raise PermissionError("only a method that sets `trains_on_validation` sees any of it")
+        return self._validation
 
-    @property
-    def group_sizes(self) -> Tensor:
-        return self.groups.bincount()
+    def spent(self, epoch: int | None = None) -> float:
+        """The share of the budget that is spent now; in `plan`, when `epoch` begins."""
+        if epoch is not None and self._recipe.epochs:
+            return epoch / self._recipe.epochs
+        return self.step / self.total_steps
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
         """A generator that depends only on the trial's seed and these arguments."""
-        return self._feed.rng(purpose, index)
+        return seeded_rng(self._seed, purpose, index)
 
     def sample(self, epoch: int) -> Indices:
         """The examples that the trial's sampler draws for an epoch."""
-        return self._feed.sample(epoch)
+        rng = self.rng("sampler", epoch)
+        return self._recipe.sampler.draw(self._sampled_groups, self.batch_size, rng)
 
-    def forward(self, batch: Batch) -> Output:
-        """The batch's `logits`, and the `features` that the head read."""
-        output = self._passes.forward(batch.inputs)
+    def draw(self, examples: Examples, indices: Indices, purpose: str = "augment") -> Batch:
+        """A batch for this step, augmented if the recipe says so."""
+        return examples.batch(
+            indices, self.rng(purpose, self.step) if self._recipe.augment else None
+        )
+
+    def forward(self, batch: Batch | Tensor) -> Output:
+        """The `logits`, and the `features` that the head read.
+
+        A batch must come from `train`: its cross-entropy is logged by group. Bare inputs are not.
+        """
+        if not isinstance(batch, Batch):
+            return self._learners[0].forward(batch)
+        output = self._learners[0].forward(batch.inputs)
         losses = cross_entropy(output.logits.detach(), batch.labels, reduction="none")
         self._monitor.add_losses(batch.indices, losses)
         return output
+
+    def infer(self, examples: Examples | Tensor) -> Output:
+        """The outputs for all the examples or inputs: unaugmented, in evaluation mode."""
+        # A pass without gradients fits a larger batch than training does.
+        size = 4 * min(self._recipe.micro_batch_size or self.batch_size, self.batch_size)
+        if isinstance(examples, Tensor):
+            return self._learners[0].infer(examples.split(size))
+        chunks = np.split(np.arange(len(examples)), range(size, len(examples), size))
+        return self._learners[0].infer(examples.batch(chunk).inputs for chunk in chunks)
 
     def group_gradients(self, batch: Batch) -> GroupGradients:
         """Each present group's mean cross-entropy and its gradient."""
@@ -96,25 +133,42 @@ class Trainer:
 
     def minimize(self, loss: Tensor) -> None:
         """Update the model along the gradient of `loss`."""
-        with kept_buffers(self._model):
-            loss.backward()
-        self._update()
+        self._learners[0].minimize(loss)
 
     def descend(self, gradient: Tensor) -> None:
         """Update the model as if this flat vector were the gradient of its loss."""
-        parts = gradient.split([parameter.numel() for parameter in self._parameters])
-        for parameter, part in zip(self._parameters, parts, strict=True):
-            parameter.grad = part.view_as(parameter)
-        self._update()
+        self._learners[0].descend(gradient)
+
+    def reset_optimizer(self) -> None:
+        """Forget momentum and Adam's moments."""
+        self._learners[0].reset_optimizer()
+
+    def companion(self) -> Learner:
+        """In `setup`: a copy of the model with its own optimiser, to `forward` and `minimize`."""
+        frozen = {id(p): p for p in self.model.parameters() if not p.requires_grad}
+        self._learners.append(
+            Learner(deepcopy(self.model, frozen), self._recipe, self._learning_rate)
+        )
+        return self._learners[-1]
 
     def log_weights(self, weights: Tensor, groups: Tensor | None = None) -> None:
-        """Record this step's weight on each of `groups` (by default, on every group)."""
+        """Record this step's weight on each of `groups` (by default, on every training group)."""
         self._monitor.add_weights(weights, groups)
 
-    def _update(self) -> None:
-        if self._recipe.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self._parameters, self._recipe.clip_norm)
-        for group in self._optimizer.param_groups:
-            group["lr"] = self._recipe.learning_rate(self.step, self.total_steps)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+    def _learning_rate(self) -> float:
+        return self.lr_scale * self._recipe.learning_rate(self.step, self.total_steps)
+
+    def _state(self) -> dict[str, Any]:
+        learners = [learner.state() for learner in self._learners]
+        return {
+            "step": self.step,
+            "lr_scale": self.lr_scale,
+            "events": self.events,
+            "learners": learners,
+        }
+
+    def _load_state(self, state: dict[str, Any]) -> None:
+        self.step, self.lr_scale = state["step"], state["lr_scale"]
+        self.events = Counter(state["events"])
+        for learner, saved in zip(self._learners, state["learners"], strict=True):
+            learner.load_state(saved)

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from shortcutbench.data.dataset import DataCard, Dataset
 from shortcutbench.data.pixels import PixelStage
 from shortcutbench.errors import SettingError, under
@@ -13,7 +15,8 @@ from shortcutbench.hashing import digest
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.features import FeatureStage
 from shortcutbench.models.model import Model
-from shortcutbench.train.method import Method
+from shortcutbench.train.compatibility import caches_features
+from shortcutbench.train.method import EarlierRun, Method
 from shortcutbench.train.recipe import Recipe
 
 NUMERICS_VERSION = 1
@@ -73,9 +76,9 @@ class Trial:
     @cached_property
     def inputs(self) -> PixelStage:
         images = (self.cache, self.dataset, self.card, self.model.image_size)
-        if self.model.tuning.changes_features or self.recipe.augment:
-            return PixelStage(*images)
-        return FeatureStage(*images, self.model.backbone, self.recipe.precision)
+        if caches_features(self.model.tuning, self.recipe):
+            return FeatureStage(*images, self.model.backbone, self.recipe.precision)
+        return PixelStage(*images)
 
     @cached_property
     def earlier_runs(self) -> dict[str, "Trial"]:
@@ -84,9 +87,7 @@ class Trial:
             name: replace(
                 self,
                 method=run.method.resolve(self.card),
-                recipe=self.recipe.shortened(run.budget).model_copy(
-                    update={"sampler": run.method.sampler, "eval_every": None}
-                ),
+                recipe=self._earlier_recipe(run),
                 select=(),
             )
             for name, run in self.method.stages().items()
@@ -100,13 +101,35 @@ class Trial:
             or any(trial.trains_on_groups for trial in self.earlier_runs.values())
         )
 
-    def build_whole_model(self) -> Classifier:
-        """The model from images to logits, whether or not training will use cached features."""
+    @property
+    def trains_on_validation(self) -> bool:
+        return self.method.trains_on_validation or any(
+            trial.trains_on_validation for trial in self.earlier_runs.values()
+        )
+
+    def build_model(
+        self,
+        method: Method | None = None,
+        cached: bool = False,
+        start: dict[str, Tensor] | None = None,
+    ) -> Classifier:
+        """The model from images to logits; with `cached`, from whatever the input stage stores.
+
+        `method` is the copy that will train it, and `start` holds an earlier run's weights.
+        """
         recipe = self.recipe
-        with under("model"):
-            model = self.model.build(
-                len(self.card.classes), self.seed, recipe.precision, recipe.activation_checkpointing
-            )
+        if cached and isinstance(self.inputs, FeatureStage):
+            model = self.inputs.build_head(self.seed)
+        else:
+            with under("model"):
+                classes = len(self.card.classes)
+                checkpointing = recipe.activation_checkpointing
+                model = self.model.build(classes, self.seed, recipe.precision, checkpointing)
+        if start is not None:
+            model.load_trained_state(start)
+        with under("method"):
+            (method or self.method.model_copy(deep=True)).adapt(model, self.card)
+        model.seal()
         if model.batch_norms and recipe.uses_micro_batches:
             raise SettingError(
                 "train.micro_batch_size",
@@ -115,3 +138,12 @@ class Trial:
                 "model.tuning.freeze_batch_norm to true.",
             )
         return model
+
+    def _earlier_recipe(self, run: EarlierRun) -> Recipe:
+        inherited = dict(
+            self.recipe.shortened(run.budget), sampler=run.method.sampler, eval_every=None
+        )
+        if run.train.keys() & {"steps", "epochs"}:
+            inherited |= {"steps": None, "epochs": None}
+        with under("method"):
+            return Recipe.parse(inherited | dict(run.train))

@@ -37,7 +37,7 @@ class GroupDRO(Method):
         return {"eta", "adjustment"} if self.form == "argmax" else set()
 
     def setup(self, trainer: Trainer) -> None:
-        self._bonus = self.adjustment / trainer.group_sizes.sqrt()
+        self._bonus = self.adjustment / trainer.train.groups.bincount().sqrt()
         self._log_weights = torch.zeros_like(self._bonus)
 
     def loss(self, trainer: Trainer, batch: Batch) -> Tensor:

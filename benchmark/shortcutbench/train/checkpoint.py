@@ -1,0 +1,92 @@
+"""A trial's state in mid-training, as one safetensors file: reading it never unpickles."""
+
+import json
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from shortcutbench.files import atomic_file
+
+FORMAT = "1"
+
+stop_requested = threading.Event()
+"""Set it, from any thread, to make the running trial save a checkpoint and raise `StoppedError`."""
+
+
+class StoppedError(BaseException):
+    """The trial stopped on request, and can be resumed. No failure, so no `Exception`."""
+
+
+class Checkpoints:
+    def __init__(self, path: Path, every_seconds: float) -> None:
+        self._path = path
+        self._every_seconds = every_seconds
+        self._saved_at = time.monotonic()
+
+    def is_due(self) -> bool:
+        return stop_requested.is_set() or time.monotonic() - self._saved_at >= self._every_seconds
+
+    def save(self, state: dict[str, Any]) -> None:
+        tensors: dict[str, Tensor] = {}
+        outline = json.dumps(_encode(state, tensors))
+        with atomic_file(self._path) as draft:
+            save_file(tensors, draft, metadata={"format": FORMAT, "outline": outline})
+        self._saved_at = time.monotonic()
+        if stop_requested.is_set():
+            raise StoppedError
+
+    def load(self, device: str) -> dict[str, Any] | None:
+        if not self._path.exists():
+            return None
+        with safe_open(self._path, "pt") as file:
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            return _decode(json.loads(file.metadata()["outline"]), tensors, device)
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def is_storable(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(is_storable, [*value, *value.values()]))
+    if type(value) in (list, tuple):
+        return all(map(is_storable, value))  # type: ignore[call-overload]
+    return isinstance(value, Tensor | np.ndarray | np.generic | int | float | str | None)
+
+
+def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """A JSON outline, in which each container and array is a [kind, content] pair."""
+    if isinstance(value, dict):
+        return ["dict", [[_encode(k, tensors), _encode(v, tensors)] for k, v in value.items()]]
+    if isinstance(value, list | tuple):
+        return [type(value).__name__, [_encode(item, tensors) for item in value]]
+    if isinstance(value, np.ndarray):
+        return ["array", _encode(torch.from_numpy(value.copy()), tensors)[1]]
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        tensors[name] = value.detach().to("cpu", copy=True).contiguous()
+        return ["tensor" if value.is_cpu else "device_tensor", name]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(outline: Any, tensors: dict[str, Tensor], device: str) -> Any:
+    match outline:
+        case ["dict", pairs]:
+            return {_decode(k, tensors, device): _decode(v, tensors, device) for k, v in pairs}
+        case ["list" | "tuple" as kind, items]:
+            decoded = [_decode(item, tensors, device) for item in items]
+            return decoded if kind == "list" else tuple(decoded)
+        case ["array", name]:
+            return tensors[name].numpy()
+        case ["tensor", name]:
+            return tensors[name]
+        case ["device_tensor", name]:
+            return tensors[name].to(device)
+    return outline

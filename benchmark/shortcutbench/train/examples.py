@@ -1,0 +1,66 @@
+"""The examples that a method may train on, served as batches on the device."""
+
+import zlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortcutbench.data.dataset import Data
+from shortcutbench.data.pixels import PixelStage
+from shortcutbench.train.batch import Batch, granted
+from shortcutbench.train.sampler import Indices
+
+
+def seeded_rng(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), index])
+
+
+def gapless(codes: Indices) -> Indices:
+    """Renumber codes from 0, in their order, so that groups without examples drop out."""
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def lent_validation_rows(data: Data, seed: int) -> Indices:
+    """Half of each validation group, to train on. An odd example stays with those that select."""
+    rng = seeded_rng(seed, "lent validation")
+    members = [np.flatnonzero(mask) for mask in data.members("val").values()]
+    return np.sort(np.concatenate([rng.permutation(rows)[: len(rows) // 2] for rows in members]))
+
+
+class Examples:
+    """Some rows of one split. `labels`, `groups` and `attributes` hold a code for each."""
+
+    def __init__(
+        self, data: Data, split: str, rows: Indices, inputs: PixelStage, device: str, grouped: bool
+    ) -> None:
+        self._inputs = inputs
+        self._stored = inputs.open(split)
+        self._rows = rows
+        self.labels = torch.tensor(data.splits[split].labels[rows], device=device).long()
+        self._groups = self._attributes = None
+        if grouped:
+            groups = data.splits[split].groups[rows]
+            attributes = np.array(data.card.group_attributes)[groups]
+            self._groups = torch.tensor(gapless(groups), device=device)
+            self._attributes = torch.tensor(attributes, device=device)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def groups(self) -> Tensor:
+        """Numbered without gaps, over the groups that these examples have."""
+        return granted(self._groups)
+
+    @property
+    def attributes(self) -> Tensor:
+        """Indices into the dataset's attribute names, so the same in every split."""
+        return granted(self._attributes)
+
+    def batch(self, indices: Indices, augment: np.random.Generator | None = None) -> Batch:
+        device = self.labels.device
+        stored = torch.from_numpy(self._stored[self._rows[indices]]).to(device)
+        at = torch.tensor(indices, device=device)
+        groups, attributes = (f if f is None else f[at] for f in (self._groups, self._attributes))
+        return Batch(at, self._inputs.prepare(stored, augment), self.labels[at], groups, attributes)

@@ -1,0 +1,81 @@
+"""A model with its optimiser."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from shortcutbench.models.classifier import Classifier, Output
+from shortcutbench.train.passes import Passes, kept_buffers
+from shortcutbench.train.recipe import Recipe
+
+
+class Learner:
+    def __init__(self, model: Classifier, recipe: Recipe, rate: Callable[[], float]) -> None:
+        self.model = model
+        self.passes = Passes(model, recipe.micro_batch_size)
+        self._recipe = recipe
+        self._rate = rate
+        self._parameters = list(model.trainable.values())
+        self._optimizer = _build_optimizer(self._parameters, recipe)
+
+    def forward(self, inputs: Tensor) -> Output:
+        return self.passes.forward(inputs)
+
+    @torch.no_grad()
+    def infer(self, batches: Iterable[Tensor]) -> Output:
+        """The joined outputs in evaluation mode."""
+        self.model.eval()
+        parts = [self.model(inputs) for inputs in batches]
+        self.model.train()
+        return Output(*(torch.cat(pieces) for pieces in zip(*parts, strict=True)))
+
+    def minimize(self, loss: Tensor) -> None:
+        """Update the model along the gradient of `loss`."""
+        with kept_buffers(self.model):
+            loss.backward()
+        self._update()
+
+    def descend(self, gradient: Tensor) -> None:
+        parts = gradient.split([parameter.numel() for parameter in self._parameters])
+        for parameter, part in zip(self._parameters, parts, strict=True):
+            parameter.grad = part.view_as(parameter)
+        self._update()
+
+    def reset_optimizer(self) -> None:
+        self._optimizer.state.clear()
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "model": self.model.live_state(),
+            "optimizer": self._optimizer.state_dict()["state"],
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.model.load_trained_state(state["model"])
+        self._optimizer.load_state_dict(
+            self._optimizer.state_dict() | {"state": state["optimizer"]}
+        )
+
+    def _update(self) -> None:
+        if self._recipe.clip_norm:
+            nn.utils.clip_grad_norm_(self._parameters, self._recipe.clip_norm)
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._rate()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+
+def _build_optimizer(parameters: Sequence[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
+    # As is usual with AdamW, biases and normalisation scales do not decay there.
+    vector_decay = 0.0 if recipe.optimizer == "adamw" else recipe.weight_decay
+    groups = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": vector_decay},
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, recipe.lr, momentum=recipe.momentum)
+    return (torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW)(
+        groups, recipe.lr
+    )
