@@ -1,0 +1,105 @@
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils import parameters_to_vector
+
+from shortcutbench import Batch, Classifier, DataCard, EarlierRun, InputError, Method, Trainer
+
+
+class Problem(NamedTuple):
+    """What the head is retrained on. `setup` rebuilds it, so it stays out of checkpoints."""
+
+    features: Tensor
+    labels: Tensor
+    weights: Tensor
+    start: Tensor
+
+
+class AFR(Method):
+    """Automatic feature reweighting: retrain the head on held-out examples that ERM finds hard.
+
+    ERM first trains without the share `held_out` of the training split. Each example of that
+    share then weighs exp(-gamma * p) / (its class's count), normalised, where p is ERM's
+    probability of its label. The head alone minimises the weighted cross-entropy plus
+    penalty * |head - ERM's head|^2. Every step, and so every epoch, is one full-batch update.
+
+    Needs no training groups. Deviation: the head uses the trial's optimiser. For the authors' plain
+    descent, give `train` momentum 0, weight_decay 0 and clip_norm 1, and put ERM's recipe in
+    `first_stage_train`.
+    """
+
+    name = "afr"
+    citation = "Qiu, Potapczynski, Izmailov and Wilson, ICML 2023, arXiv 2306.11074"
+    uses_sampler = False
+    search_space = {"gamma": {"loguniform": [1.0, 20.0]}, "penalty": {"loguniform": [1e-3, 0.3]}}
+
+    gamma: NonNegativeFloat = 10.0
+    penalty: NonNegativeFloat = 0.0
+    held_out: float = Field(default=0.2, gt=0, lt=1)
+    first_stage_budget: PositiveFloat = 1.0
+    first_stage_train: dict[str, Any] = {}
+
+    _problem: Problem
+
+    def stages(self) -> Mapping[str, EarlierRun]:
+        erm = PartialERM(held_out=self.held_out)
+        budget, train = self.first_stage_budget, self.first_stage_train
+        return {"erm": EarlierRun(erm, budget, train, continued=True)}
+
+    def adapt(self, model: Classifier, data: DataCard) -> None:
+        if not any(parameter.requires_grad for parameter in model.head.parameters()):
+            raise InputError(
+                "afr retrains the head, which this tuning leaves fixed. Choose another tuning."
+            )
+
+    def setup(self, trainer: Trainer) -> None:
+        rows = torch.from_numpy(held_out_rows(trainer, self.held_out))
+        chunks = (trainer.train.batch(chunk.numpy()) for chunk in rows.split(trainer.batch_size))
+        features = torch.cat([trainer.infer(chunk.inputs).features for chunk in chunks])
+        labels = trainer.train.labels[rows]
+        weights = example_weights(trainer.stage_logits["erm"][rows], labels, self.gamma)
+        self._problem = Problem(features, labels, weights, _flat_head(trainer.model).detach())
+
+    def plan(self, trainer: Trainer, epoch: int) -> NDArray[np.int64]:
+        """One example, which `loss` ignores: the cheapest plan that makes an epoch one step."""
+        return np.zeros(1, dtype=np.int64)
+
+    def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
+        features, labels, weights, start = self._problem
+        losses = cross_entropy(trainer.model.head(features), labels, reduction="none")
+        return weights @ losses + self.penalty * (_flat_head(trainer.model) - start).square().sum()
+
+
+class PartialERM(Method):
+    """ERM that never sees the examples that AFR holds out."""
+
+    name = "afr_first_stage"
+
+    held_out: float
+
+    def plan(self, trainer: Trainer, epoch: int) -> NDArray[np.int64]:
+        rows = trainer.sample(epoch)
+        return rows[~np.isin(rows, held_out_rows(trainer, self.held_out))]
+
+
+def held_out_rows(trainer: Trainer, share: float) -> NDArray[np.int64]:
+    """The same in both stages, since they share a seed. Neither stage is left without examples."""
+    size = len(trainer.train)
+    count = min(max(1, round(share * size)), size - 1)
+    return np.sort(trainer.rng("held out").permutation(size)[:count])
+
+
+def example_weights(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
+    """One weight for each row of ERM's logits. They add up to 1."""
+    right = cross_entropy(logits, labels, reduction="none").neg().exp()
+    return (-gamma * right - labels.bincount()[labels].log()).softmax(0)
+
+
+def _flat_head(model: Classifier) -> Tensor:
+    return parameters_to_vector(p for p in model.head.parameters() if p.requires_grad)
