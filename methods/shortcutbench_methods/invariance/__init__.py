@@ -1,0 +1,1 @@
+"""Methods that ask a predictor to behave alike in every environment."""

@@ -1,0 +1,57 @@
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Self
+
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from torch.nn.functional import cross_entropy, mse_loss
+
+from shortcutbench import Batch, DataCard, Method, Trainer
+from shortcutbench_methods.invariance.environments import (
+    Environments,
+    environment_codes,
+    mean_or_zero,
+    require_environments,
+    usable_environments,
+)
+
+
+class CORAL(Method):
+    """Correlation alignment: give the features the same mean and covariance in each environment.
+
+    The loss is the cross-entropy plus penalty_weight times the average, over pairs of
+    environments, of MSE(their feature means) + MSE(their feature covariance matrices).
+
+    Needs training groups. Deviations: the paper aligns covariances alone, between a source and an
+    unlabelled target; this is DomainBed's form for several labelled environments. They share one
+    batch from the trial's sampler, and the penalty skips those with a single example in it.
+    """
+
+    name = "coral"
+    citation = "Sun and Saenko, ECCV workshops 2016, arXiv 1607.01719"
+    needs_groups = True
+    needs_trained_features = True
+    search_space = {"penalty_weight": {"loguniform": [0.1, 10]}}
+
+    penalty_weight: NonNegativeFloat = 1.0
+    environments: Environments = "attributes"
+
+    def resolve(self, data: DataCard) -> Self:
+        require_environments(data, self.environments)
+        return self
+
+    def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
+        output = trainer.forward(batch)
+        environments = usable_environments(trainer, environment_codes(batch, self.environments))
+        penalty = moment_distance(output.features, environments)
+        return cross_entropy(output.logits, batch.labels) + self.penalty_weight * penalty
+
+
+def moment_distance(features: Tensor, environments: Sequence[Tensor]) -> Tensor:
+    """The penalty, for features of shape (examples, width) and a mask for each environment."""
+    moments = [(features[mask].mean(0), features[mask].T.cov()) for mask in environments]
+    distances = [
+        mse_loss(mean, other_mean) + mse_loss(covariance, other_covariance)
+        for (mean, covariance), (other_mean, other_covariance) in combinations(moments, 2)
+    ]
+    return mean_or_zero(distances, like=features)
