@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from harness import Finished, assignments, plan
 from shortcutbench.cli.app import main
 from shortcutbench.store.tracking import configure_mlflow, open_experiment
+from tiny_clip import VISION, write_clip
 
 SUPPORT = Path(__file__).parent / "support"
 
@@ -66,6 +67,8 @@ def backbones(tmp_path_factory):
     ]:
         network = timm.create_model(architecture, **options)
         timm.models.save_for_hf(network, folder / name, model_args=options, safe_serialization=True)
+    for name, vision in VISION.items():
+        write_clip(folder / name, vision)
     return folder
 
 

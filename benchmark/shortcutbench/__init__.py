@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shortcutbench.errors import InputError as InputError
     from shortcutbench.errors import SettingError as SettingError
     from shortcutbench.models.classifier import Classifier as Classifier
+    from shortcutbench.models.wording import Wording as Wording
     from shortcutbench.train.batch import Batch as Batch
     from shortcutbench.train.batch import group_means as group_means
     from shortcutbench.train.learner import Learner as Learner
@@ -46,6 +47,7 @@ _MODULES = {
     "SettingError": "errors",
     "Split": "data.dataset",
     "Trainer": "train.trainer",
+    "Wording": "models.wording",
     "group_means": "train.batch",
     "read_table": "data.tables",
 }

@@ -39,6 +39,10 @@ class Backbone(nn.Module, ABC):
     def normalize(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std
 
+    def remove_projection(self) -> nn.Module | None:
+        """Take off and return the stage that maps into a space shared with texts, if any."""
+        return None
+
     @abstractmethod
     def checkpoint_activations(self) -> None:
         """Recompute each block's activations in the backward pass, instead of keeping them."""

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from shortcutbench.models.backbone import batch_norms
+from shortcutbench.models.clip import Clip, TextHead
+from shortcutbench.models.text_tower import TextTower
+from shortcutbench.models.wording import Wording
 
 
 class Output(NamedTuple):
@@ -27,7 +30,7 @@ class Classifier(nn.Module):
     """Inputs pass through `front`, `encoder`, `neck` and `head`.
 
     The encoder holds the backbone, or nothing when its features are cached. A tuning or a
-    method's `adapt` may replace the other three, which are stored whole.
+    method's `adapt` may replace the other three, which are stored whole but for a text tower.
     """
 
     def __init__(
@@ -43,6 +46,9 @@ class Classifier(nn.Module):
         self.width = width
         self.backbone_parameters = backbone_parameters
         self.precision = precision
+        self.clip: Clip | None = None
+        self.routes_examples = False
+        """Whether each trainable tensor may be swapped for a stack with one copy per example."""
         self.seal()
 
     def seal(self) -> None:
@@ -53,6 +59,7 @@ class Classifier(nn.Module):
         """The layers that mix a batch's examples while training."""
         parts = (self.front, self.neck, self.head, self.extras, *self.batch_norms)
         kept = {id(t) for part in parts for t in part.state_dict(keep_vars=True).values()}
+        kept -= {id(t) for part in self._towers() for t in part.state_dict(keep_vars=True).values()}
         self._kept = [
             name
             for name, tensor in self.state_dict(keep_vars=True).items()
@@ -63,16 +70,26 @@ class Classifier(nn.Module):
         features = self.neck(encode(self.encoder, self.front(inputs), self.precision))
         return Output(self.head(features), features)
 
+    def text_head(self, wording: Wording) -> TextHead:
+        """A zero-shot classifier of image embeddings, with its unit `embeddings` and `scale`."""
+        if self.clip is None:
+            raise PermissionError("only a method that sets `needs_text_tower` can embed texts")
+        return self.clip.text_head(wording)
+
     @property
     def trainable_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.trainable.values())
 
     @property
     def trainable_share(self) -> float:
-        """The trainable parameters outside a linear head, as a share of the backbone's."""
+        """The trainable parameters outside a linear head, as a share of the backbone's.
+
+        CLIP's text tower counts as backbone only in a model that runs it.
+        """
         head = self.head.parameters() if isinstance(self.head, nn.Linear) else ()
         in_head = sum(parameter.numel() for parameter in head if parameter.requires_grad)
-        return (self.trainable_parameters - in_head) / self.backbone_parameters
+        pretrained = self.backbone_parameters + sum(map(count_parameters, self._towers()))
+        return (self.trainable_parameters - in_head) / pretrained
 
     def live_state(self) -> dict[str, Tensor]:
         """All that sets this model apart from its pretrained backbone, sharing its memory."""
@@ -87,6 +104,9 @@ class Classifier(nn.Module):
         if mismatched := sorted(state.keys() ^ self._kept):
             raise ValueError(f"the weights and the model differ in {', '.join(mismatched)}")
         self.load_state_dict(state, strict=False)
+
+    def _towers(self) -> list[TextTower]:
+        return [module for module in self.modules() if isinstance(module, TextTower)]
 
 
 def encode(encoder: nn.Module, inputs: Tensor, precision: str) -> Tensor:

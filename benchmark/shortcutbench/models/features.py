@@ -23,24 +23,30 @@ class FeatureStage(PixelStage):
 
     backbone: BackboneSource
     precision: str
+    before_projection: bool = False
 
     kind = "features"
     runs_a_model = True
 
     @property
     def label(self) -> str:
-        return f"features of {self.dataset.name} from {self.backbone.name} at {self.image_size} px"
+        what = "unprojected features" if self.before_projection else "features"
+        return f"{what} of {self.dataset.name} from {self.backbone.name} at {self.image_size} px"
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {
+        identity = super().identity() | {
             "backbone": self.backbone.revision,
             "image_size": self.image_size,
             "precision": self.precision,
         }
+        return identity | ({"before_projection": True} if self.before_projection else {})
 
     def write(self, folder: Path, context: Context) -> None:
         device = context.device
         backbone = load_backbone(self.backbone, self.image_size).to(device)
+        facts = {"parameters": count_parameters(backbone)}
+        if self.before_projection:
+            backbone.remove_projection()
 
         def features(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
             images = PixelStage.prepare(self, torch.from_numpy(pixels).to(device))
@@ -48,7 +54,6 @@ class FeatureStage(PixelStage):
 
         decoded = self._decoded(context.on_progress)
         self._store(folder, ((split, rows, features(pixels)) for split, rows, pixels in decoded))
-        facts = {"parameters": count_parameters(backbone)}
         (folder / "backbone.json").write_text(json.dumps(facts), encoding="utf-8")
 
     def prepare(self, rows: Tensor, augment: np.random.Generator | None = None) -> Tensor:

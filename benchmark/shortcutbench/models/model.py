@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 
+from shortcutbench.data.dataset import DataCard
 from shortcutbench.errors import InputError, SettingError, summarize, under
 from shortcutbench.models.backbone import Backbone
 from shortcutbench.models.classifier import Classifier, count_parameters
+from shortcutbench.models.clip import Clip
 from shortcutbench.models.source import BackboneSource
 from shortcutbench.models.tuning import Tuning
 
@@ -29,12 +31,23 @@ class Model:
     ) -> Classifier:
         with under("backbone"):
             backbone = load_backbone(self.backbone, self.image_size)
+        parameters = count_parameters(backbone)
+        if self.tuning.trains_projection:
+            backbone.remove_projection()
         width = self._feature_width(backbone)
         # Seeded after loading, since libraries draw initial weights that they then overwrite.
         torch.manual_seed(seed)
         with under("tuning"):
             encoder = self.tuning.build(backbone, checkpoint_activations)
-        return Classifier(encoder, width, classes, count_parameters(backbone), precision)
+        return Classifier(encoder, width, classes, parameters, precision)
+
+    def complete(self, model: Classifier, data: DataCard) -> None:
+        """Add what the tuning puts after the encoder, be that loaded or cached."""
+        if self.backbone.open_clip:
+            model.clip = Clip(self.backbone.open_clip, self.image_size)
+        with under("tuning"):
+            self.tuning.adapt(model, data)
+        model.seal()
 
     def _described(self, backbone: str, tuning: dict[str, Any]) -> dict[str, Any]:
         return {"backbone": backbone, "image_size": self.image_size, "tuning": tuning}
@@ -52,6 +65,10 @@ class Model:
 
 def load_backbone(source: BackboneSource, image_size: int) -> Backbone:
     try:
+        if source.open_clip:
+            from shortcutbench.models import open_clip_backbones
+
+            return open_clip_backbones.load(source.open_clip, image_size)[0]
         if "pretrained_cfg" in source.read_json("config.json"):
             from shortcutbench.models import timm_backbones
 
@@ -64,5 +81,5 @@ def load_backbone(source: BackboneSource, image_size: int) -> Backbone:
     except Exception as error:  # Each library has its own errors for a damaged or foreign model.
         raise InputError(
             f"cannot load {source.name} from {source.folder} ({summarize(error)}). "
-            "Check that it is a whole timm or transformers image model."
+            "Check that it is a whole timm, open_clip or transformers image model."
         ) from error

@@ -8,6 +8,7 @@ from typing import Any
 
 from shortcutbench.errors import InputError, suggest, summarize
 from shortcutbench.hashing import digest_files
+from shortcutbench.models.open_clip_source import OpenClipSource, find_listed, find_saved
 
 MODEL_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
 
@@ -22,6 +23,11 @@ class BackboneSource:
     revision: str
     """A hash of the configuration and weights, so a copy elsewhere is the same backbone."""
     is_local: bool
+    open_clip: OpenClipSource | None = None
+
+    @property
+    def has_text_tower(self) -> bool:
+        return self.open_clip is not None
 
     def read_json(self, file_name: str) -> dict[str, Any]:
         """One of the model's configuration files, or nothing if it has none."""
@@ -33,8 +39,11 @@ class BackboneSource:
 
 
 def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
-    """Resolve `hf:ID`, `timm:NAME` or a folder, downloading what the hub's cache lacks."""
+    """Resolve `hf:ID`, `timm:NAME`, `open_clip:NAME/TAG` or a folder, downloading if need be."""
     library, _, name = reference.partition(":")
+    if library == "open_clip":
+        listed = find_listed(name)
+        return BackboneSource(reference, listed.weights.parent, listed.revision, False, listed)
     if library == "hf":
         folder = _from_hub(name)
     elif library == "timm":
@@ -44,13 +53,15 @@ def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
         if not folder.is_dir():
             raise InputError(
                 f"found {reference!r}, but there is no folder {folder}. "
-                "Write hf:ID, timm:NAME or the path of a saved model."
+                "Write hf:ID, timm:NAME, open_clip:NAME/TAG or the path of a saved model."
             )
         reference = folder.name
+        if saved := find_saved(folder):
+            return BackboneSource(reference, folder, saved.revision, True, saved)
     if not _is_complete(folder):
         raise InputError(
             f"{folder} needs a config.json and weights in model.safetensors. Save the model "
-            "with transformers' save_pretrained or timm's save_for_hf."
+            "with transformers' save_pretrained, or with timm's or open_clip's save_for_hf."
         )
     files = sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern))
     return BackboneSource(reference, folder, digest_files(files), library not in ("hf", "timm"))

@@ -1,12 +1,13 @@
-"""A tuning says what is trainable. The linear head always is."""
+"""A tuning says what is trainable. A linear head always is."""
 
-from abc import abstractmethod
 from typing import ClassVar
 
 from torch import nn
 
+from shortcutbench.data.dataset import DataCard
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.models.backbone import Backbone
+from shortcutbench.models.classifier import Classifier
 from shortcutbench.settings import Plugin
 
 
@@ -17,10 +18,21 @@ class Tuning(Plugin):
     """Whether training changes the features that the head reads."""
     routes_examples: ClassVar[bool] = False
     """Whether each trainable tensor may be swapped for a stack with one copy per example."""
+    trains_projection: ClassVar[bool] = False
+    """Whether the encoder stops before the backbone's projection, which `adapt` makes the neck."""
+    needs_text_tower: ClassVar[bool] = False
+    classifies_by_text: ClassVar[bool] = False
+    """Whether, given a text tower, the classes' text embeddings take the linear head's place."""
 
-    @abstractmethod
+    def check(self, data: DataCard) -> None:
+        """Check the settings against the data, before anything loads."""
+
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         """The module from inputs to features, given the frozen backbone."""
+        return backbone
+
+    def adapt(self, model: Classifier, data: DataCard) -> None:
+        """Replace the neck or the head. The encoder is empty if its features are cached."""
 
 
 class Head(Tuning):
@@ -30,9 +42,6 @@ class Head(Tuning):
     changes_encoder = False
     trains_features = False
     routes_examples = True
-
-    def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
-        return backbone
 
 
 class Full(Tuning):

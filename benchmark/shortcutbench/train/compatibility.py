@@ -1,6 +1,8 @@
 """Combinations that cannot work, refused from what their parts declare."""
 
-from shortcutbench.errors import SettingError
+from shortcutbench.data.dataset import DataCard
+from shortcutbench.errors import SettingError, under
+from shortcutbench.models.model import Model
 from shortcutbench.models.tuning import Tuning
 from shortcutbench.train.method import Method
 from shortcutbench.train.recipe import Recipe
@@ -23,3 +25,39 @@ def check_combination(method: Method, tuning: Tuning, recipe: Recipe) -> None:
             f"{method.name} shapes the features, which the tuning {tuning.name} leaves fixed. "
             "Choose a tuning such as feature_adapter, visual_prompt or full.",
         )
+    if method.needs_frozen_encoder and (tuning.changes_encoder or tuning.trains_projection):
+        remedy = "feature_adapter" if method.needs_trained_features else "head"
+        raise SettingError(
+            "method",
+            f"{method.name} works on the pretrained features, which the tuning {tuning.name} "
+            f"changes. Choose a tuning such as {remedy}.",
+        )
+    if method.needs_head == "text" and not tuning.classifies_by_text:
+        raise SettingError(
+            "method",
+            f"{method.name} compares images with texts, but the tuning {tuning.name} has a linear "
+            "head. Choose a tuning such as feature_adapter or projection.",
+        )
+
+
+def check_model(method: Method, model: Model, data: DataCard) -> None:
+    """What can be told once the backbone is found and the data is read. No weights load."""
+    tuning, backbone = model.tuning, model.backbone
+    for path, name, needs_text_tower in (
+        ("model.tuning", tuning.name, tuning.needs_text_tower),
+        ("method", method.name, method.needs_text_tower or method.needs_head == "text"),
+    ):
+        if needs_text_tower and not backbone.has_text_tower:
+            raise SettingError(
+                path,
+                f"{name} needs a text tower, which {backbone.name} lacks. "
+                "Choose a backbone such as open_clip:RN50/openai.",
+            )
+    if method.needs_head == "linear" and tuning.classifies_by_text and backbone.has_text_tower:
+        raise SettingError(
+            "method",
+            f"{method.name} sets the head itself, but the tuning {tuning.name} has the classes' "
+            "texts in its place. Choose a tuning such as head.",
+        )
+    with under("model.tuning"):
+        tuning.check(data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -33,6 +33,12 @@ class Method(Plugin):
     """Whether its batches must be images, not cached features."""
     needs_trained_features: ClassVar[bool] = False
     """Whether it is pointless with only a head to train."""
+    needs_frozen_encoder: ClassVar[bool] = False
+    """Whether the neck's input must be the pretrained backbone's final features."""
+    needs_text_tower: ClassVar[bool] = False
+    """Whether it needs CLIP. It may then call `model.text_head`."""
+    needs_head: ClassVar[Literal["linear", "text"] | None] = None
+    """The head that the tuning must give it: linear to refit or replace, or text embeddings."""
     takes_steps: ClassVar[bool] = True
     """If not, the model is evaluated as `setup` leaves it."""
     sampler: ClassVar[Sampler] = Sampler(name="natural")

@@ -15,7 +15,7 @@ from shortcutbench.hashing import digest
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.features import FeatureStage
 from shortcutbench.models.model import Model
-from shortcutbench.train.compatibility import caches_features
+from shortcutbench.train.compatibility import caches_features, check_model
 from shortcutbench.train.method import EarlierRun, Method
 from shortcutbench.train.recipe import Recipe
 
@@ -35,6 +35,7 @@ class Trial:
     cache: Path
 
     def __post_init__(self) -> None:
+        check_model(self.method, self.model, self.card)
         groups = len(self.card.train_groups)
         if self.recipe.sampler.name == "every_group" and self.recipe.batch_size < groups:
             raise SettingError(
@@ -76,8 +77,9 @@ class Trial:
     @cached_property
     def inputs(self) -> PixelStage:
         images = (self.cache, self.dataset, self.card, self.model.image_size)
-        if caches_features(self.model.tuning, self.recipe):
-            return FeatureStage(*images, self.model.backbone, self.recipe.precision)
+        backbone, tuning = self.model.backbone, self.model.tuning
+        if caches_features(tuning, self.recipe):
+            return FeatureStage(*images, backbone, self.recipe.precision, tuning.trains_projection)
         return PixelStage(*images)
 
     @cached_property
@@ -125,17 +127,25 @@ class Trial:
                 classes = len(self.card.classes)
                 checkpointing = recipe.activation_checkpointing
                 model = self.model.build(classes, self.seed, recipe.precision, checkpointing)
+        with under("model"):
+            self.model.complete(model, self.card)
+        # A tuning vouches only for its own tensors, not for those that a method adds.
+        routable = set(model.trainable.values()) if self.model.tuning.routes_examples else set()
         if start is not None:
             model.load_trained_state(start)
         with under("method"):
             (method or self.method.model_copy(deep=True)).adapt(model, self.card)
         model.seal()
+        model.routes_examples = routable.issuperset(model.trainable.values())
         if model.batch_norms and recipe.uses_micro_batches:
+            owner, remedy = "the model", ""
+            if set(model.batch_norms).issubset(model.encoder.modules()):
+                owner = self.model.backbone.name
+                remedy = ", or set model.tuning.freeze_batch_norm to true"
             raise SettingError(
                 "train.micro_batch_size",
-                f"found {recipe.micro_batch_size}, but {self.model.backbone.name} has batch norm, "
-                "so splitting a batch would change the update. Remove it, or set "
-                "model.tuning.freeze_batch_norm to true.",
+                f"found {recipe.micro_batch_size}, but {owner} has batch norm, so splitting a "
+                f"batch would change the update. Remove it{remedy}.",
             )
         return model
 

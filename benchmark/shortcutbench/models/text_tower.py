@@ -1,0 +1,62 @@
+"""The frozen text side of an open_clip model."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+
+class TextTower(nn.Module):
+    """Never trains, so a model that holds it does not store it."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    @property
+    def scale(self) -> Tensor:
+        """What CLIP multiplies cosines by."""
+        return self.network.logit_scale.exp().reshape(())
+
+    @property
+    def is_classic(self) -> bool:
+        """Whether it is causal and read at the end token, which `embed` and `forward` assume."""
+        core = self._core
+        pooling = getattr(core, "text_pool_type", getattr(core, "pool_type", None))
+        is_causal = getattr(core, "attn_mask", None) is not None
+        return is_causal and pooling == "argmax" and getattr(core, "cls_emb", None) is None
+
+    def encode(self, tokens: Tensor) -> Tensor:
+        """The embeddings of padded texts."""
+        if not self.is_classic:
+            return self.network.encode_text(tokens)
+        return self(self.embed(tokens), end_positions(tokens))
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        """The tokens' vectors. Padding after the longest text is cut: no earlier token sees it."""
+        return self._core.token_embedding(tokens[:, : int(end_positions(tokens).max()) + 1])
+
+    def forward(self, vectors: Tensor, ends: Tensor) -> Tensor:
+        """Text embeddings, from vectors of shape (texts, tokens, width) and each text's end."""
+        core, length = self._core, vectors.shape[1]
+        hidden = core.transformer(
+            vectors + core.positional_embedding[:length], attn_mask=core.attn_mask[:length, :length]
+        )
+        pooled = core.ln_final(hidden[torch.arange(len(ends), device=ends.device), ends])
+        projection = core.text_projection
+        if isinstance(projection, Tensor):
+            return pooled @ projection
+        return pooled if projection is None else projection(pooled)
+
+    @property
+    def _core(self) -> Any:
+        return getattr(self.network, "text", self.network)
+
+
+def end_positions(tokens: Tensor) -> Tensor:
+    """CLIP's end token has the highest number in its vocabulary."""
+    return tokens.argmax(1)
