@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from shortcutbench.stage import Context
-from shortcutbench.sweep.plan import plan_sweep
+from shortcutbench.sweep.plan import Planner
 from shortcutbench.sweep.resources import Machine
 from shortcutbench.sweep.sweep_file import read_sweep
 from shortcutbench.train.stages import start_loop
@@ -47,7 +47,7 @@ def main() -> None:
     machine = Machine.detect()
     device = "cuda" if machine.gpus else "cpu"
     torch.set_num_threads(1)
-    trials = plan_sweep(read_sweep(SWEEP, overrides), machine).trials.values()
+    trials = Planner(machine).plan("speed", read_sweep(SWEEP, overrides).rows).trials.values()
     erm, cpt = (step_seconds(trial, device) for trial in trials)
     pairs = [(next(erm), next(cpt)) for _ in range(WARM_UP_STEPS + TIMED_STEPS)][WARM_UP_STEPS:]
 

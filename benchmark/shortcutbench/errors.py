@@ -36,7 +36,7 @@ def under(parent: str) -> Iterator[None]:
         raise SettingError(parent, str(error)) from error
 
 
-def suggest(wrong: str, known: Iterable[str], most_listed: int = 30) -> str:
+def suggest(wrong: str, known: Iterable[str], most_listed: int = 60) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = sorted(known)
     if close := get_close_matches(wrong.lower(), names, n=1):

@@ -14,6 +14,12 @@ from shortcutbench.hashing import digest
 
 OnProgress = Callable[[int, int], None]
 """Receives the amount of work done and its total."""
+Verdict = Callable[[float, float], bool]
+"""Whether a trial should go on, given its spent share of the budget and its validation score."""
+
+
+def always_go_on(spent: float, score: float) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Context:
     device: str
     on_progress: OnProgress
     checkpoint_seconds: float
+    goes_on: Verdict = always_go_on
 
 
 @dataclass(frozen=True)

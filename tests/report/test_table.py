@@ -63,7 +63,7 @@ def test_the_best_mean_validation_score_picks_the_draw(bench, recorded):
     lr = bench("trials", folder, "--format", "json").json()[2]["train.lr"]
     table = bench("table", folder).out
     assert cells(table, "Tuned", "Worst group") == [(f"lr={lr} (best of 3)", "45.0 ± 7.1")]
-    assert "1 of the other 2 draws did not finish" in table
+    assert "1 of the other 2 draws were stopped or did not finish" in table
 
 
 def test_rows_show_what_sets_them_apart_and_the_labels_that_they_saw(bench, recorded):

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from shortcutbench.stage import Context
-from shortcutbench.sweep.plan import plan_sweep
+from shortcutbench.sweep.plan import Planner
 from shortcutbench.sweep.resources import Machine
 from shortcutbench.sweep.sweep_file import read_sweep
 from shortcutbench.train.run import run_trial
@@ -48,7 +48,8 @@ def assignments(settings):
 
 
 def plan(file, settings=None):
-    return plan_sweep(read_sweep(Path(file), assignments(settings or {})), LAPTOP)
+    sweep = read_sweep(Path(file), assignments(settings or {}))
+    return Planner(LAPTOP).plan(sweep.name, sweep.rows)
 
 
 def build_stages(stages, device="cpu"):

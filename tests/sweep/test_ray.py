@@ -53,7 +53,7 @@ def is_loopback(address):
 def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
     file = sweep_file("""runs:
-  - method: {name: sample_faulty, fault: {grid: [die, raise]}}
+  - method: {name: sample_faulty, fault: {grid: [nan, raise]}}
   - {method: sample_spy, seeds: [0, 1, 2, 3, 4, 5]}
   - {method: cpt, train: {lr: {grid: [0.1, 0.2, 0.3, 0.4]}}}""")
     command = start_bench("sweep", file)
@@ -66,8 +66,7 @@ def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
     assert "Traceback" not in err
     assert "mlflow" not in err, "MLflow was imported before it was configured"
     trials = bench("trials", "runs/tiny", "--format", "json").json()
-    assert [trial["status"] for trial in trials] == ["failed"] * 2 + ["finished"] * 10
-    assert "its worker died" in trials[0]["error"]
+    assert [trial["status"] for trial in trials] == ["diverged", "failed"] + ["finished"] * 10
     assert trials[1]["error"] == "ValueError: as requested"
     workers = {trial["events.process"] for trial in trials[2:8]}
     assert command.pid not in workers

@@ -39,7 +39,7 @@ def test_a_dry_run_lists_the_work_and_does_none(sweep, sweep_file, tmp_path, mon
     statuses = [
         line.split("|")[2].strip() for line in sweep(file, "--dry-run").out.splitlines()[2:]
     ]
-    assert statuses == ["pending", "finished"]
+    assert statuses == ["finished", "pending", "finished"]
 
 
 def test_a_failure_stops_no_other_trial_and_is_tried_again(sweep, sweep_file, trials):

@@ -25,7 +25,10 @@ def test_stored_keys_stay_valid(stored):
     assert stored().card.fingerprint == "1f6a8da0a675873a"
     assert stored().key == "fcae9f9795e7e5c9"
     assert stored({"name": "cpt", "c": [4, 1, 1, 4]}, "visual_prompt").key == "e0f527a3eb37bee1"
-    assert stored("group_dro", "full", train__optimizer="adamw", select="acc").key == "e34717031e1679ab"
+    assert (
+        stored("group_dro", "full", train__optimizer="adamw", select="acc").key
+        == "e34717031e1679ab"
+    )
 
 
 def test_a_new_setting_changes_no_key_while_it_has_its_default(stored):

@@ -1,5 +1,6 @@
 """The command's entry point: its subcommands, its log and its exit status."""
 
+import errno
 import logging
 import sys
 
@@ -46,3 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         logger.error("cannot use %s: %s. Choose another path.", error.filename, error.strerror)
         sys.exit(BAD_INPUT)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        logger.error("the disk is full (%s). Free some space, and run the command again.", error)
+        sys.exit(sweep.UNFINISHED)

@@ -23,11 +23,14 @@ logger = logging.getLogger(__name__)
 
 
 class PlainDisplay:
-    def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
+    def __init__(self) -> None:
+        self._jobs = 0
         self._ended = 0
         self._started_at: dict[str, float] = {}
         self._logged_at: dict[str, float] = {}
+
+    def expect(self, jobs: int) -> None:
+        self._jobs += jobs
 
     def started(self, job: Job) -> None:
         self._started_at[job.key] = self._logged_at[job.key] = time.monotonic()
@@ -52,11 +55,18 @@ class PlainDisplay:
 class LiveDisplay(PlainDisplay):
     """A bar for the sweep and for each running job, below the lines of those that ended."""
 
-    def __init__(self, jobs: int, progress: Progress) -> None:
-        super().__init__(jobs)
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
         self._progress = progress
-        self._whole = progress.add_task("sweep", total=jobs)
+        self._whole = progress.add_task("sweep", start=False)
         self._bars: dict[str, TaskID] = {}
+
+    def expect(self, jobs: int) -> None:
+        super().expect(jobs)
+        self._progress.update(self._whole, total=self._jobs)
+        if jobs:
+            self._progress.start()
+            self._progress.start_task(self._whole)
 
     def advanced(self, job: Job, done: int, total: int) -> None:
         self._progress.update(self._bars[job.key], completed=done, total=total)
@@ -68,14 +78,15 @@ class LiveDisplay(PlainDisplay):
         super().ended(job, status, remark)
 
     def _show_start(self, job: Job) -> None:
-        self._bars[job.key] = self._progress.add_task(f"  {job.label}", total=None)
+        if job.key not in self._bars:  # A job whose worker was lost starts again.
+            self._bars[job.key] = self._progress.add_task(f"  {job.label}", total=None)
 
 
 @contextmanager
-def open_display(jobs: int) -> Iterator[PlainDisplay]:
+def open_display() -> Iterator[PlainDisplay]:
     console = Console(stderr=True)
-    if not (console.is_interactive and jobs):
-        yield PlainDisplay(jobs)
+    if not console.is_interactive:
+        yield PlainDisplay()
         return
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -83,5 +94,8 @@ def open_display(jobs: int) -> Iterator[PlainDisplay]:
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as progress:
-        yield LiveDisplay(jobs, progress)
+    progress = Progress(*columns, console=console, transient=True, refresh_per_second=2)
+    try:
+        yield LiveDisplay(progress)
+    finally:
+        progress.stop()

@@ -1,14 +1,18 @@
 """`bench sweep`."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from shortcutbench.cli.options import Assignments, TrackingUri
+from shortcutbench.errors import InputError
 
 UNFINISHED = 1
+RAY_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+"""Set for a command that `ray job submit` started, which then uses that cluster."""
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +27,12 @@ def sweep(
     inline: Annotated[
         bool, typer.Option("--inline", help="Run in this process, without Ray.")
     ] = False,
+    address: Annotated[
+        str | None, typer.Option(metavar="RAY", help="Join a Ray cluster: auto, or HOST:PORT.")
+    ] = None,
+    checkpoint_every: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="How often a trial saves its state.")
+    ] = 300,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the sweep and list its work; train nothing.")
     ] = False,
@@ -33,40 +43,28 @@ def sweep(
 
     settings = read_sweep(file, assignments or [])
     uri = resolve_uri(tracking_uri)
+    if inline and address:
+        raise InputError("--inline runs here, and --address on a cluster. Give one of them.")
+    if not (inline or address) and RAY_JOB_VARIABLE in os.environ:
+        address = "auto"
 
     # Only after the checks above, which should not wait for torch to be imported.
     from shortcutbench.cli.progress import open_display
     from shortcutbench.report.table import render_tables
-    from shortcutbench.store.folder import SweepFolder
-    from shortcutbench.sweep.dry_run import list_work
-    from shortcutbench.sweep.plan import plan_sweep
-    from shortcutbench.sweep.resources import Machine
-    from shortcutbench.sweep.runner import Runner
-    from shortcutbench.sweep.schedule import schedule
-    from shortcutbench.sweep.stale import explain_stale
+    from shortcutbench.sweep.session import Session
 
-    plan = plan_sweep(settings, Machine.detect())
     out = out or Path("runs", settings.name)
-    folder = SweepFolder(out.expanduser().resolve(), plan.manifest)
-    folder.check_writable()
-    work = schedule(plan, folder)
-    missing = [job.key for job in work.trials]
-    plan.check_models(missing)
-    for explanation in explain_stale(folder, missing):
-        logger.warning("%s", explanation)
-    total = len(plan.trials)
-    logger.info("%s: %d of %d trials to run, into %s", settings.name, len(missing), total, out)
+    session = Session(settings, out, uri, inline, address, checkpoint_every)
     if dry_run:
-        print(list_work(work, folder))
+        print(session.dry_run())
         return
-
-    with open_display(len(work.stages) + len(work.trials)) as display:
-        Runner(work, folder, uri, display).run(plan.machine, inline)
+    with open_display() as display:
+        folder = session.run(display)
     print(render_tables([folder]))
-    if unfinished := sum(record.status() != "finished" for record in folder.records()):
+    expected = folder.expected_records()
+    if unfinished := sum(record.status() != "finished" for record in expected):
         logger.error(
-            "%d of %d trials did not finish. `bench trials %s` says why; a failed trial's "
-            "traceback is in %s.",
-            *(unfinished, total, out, out / "trials" / "KEY" / "error.log"),
+            f"{unfinished} of {len(expected)} trials did not finish. `bench trials {out}` says "
+            f"why; a failed trial's traceback is in {out / 'trials' / 'KEY' / 'error.log'}."
         )
         raise typer.Exit(UNFINISHED)

@@ -39,7 +39,12 @@ def read_rows(sweeps: Sequence[SweepFolder]) -> list[list[Draw]]:
         for row in sweep.manifest.rows:
             if repr(row) not in rows:
                 rows[repr(row)] = [[TrialState.read(sweep.record(k)) for k in keys] for keys in row]
-    return list(rows.values())
+    # Methods are compared on one dataset and backbone, so such rows stand together.
+    blocks: dict[tuple[str, str], list[list[Draw]]] = {}
+    for draws in rows.values():
+        config = draws[0][0].info.config
+        blocks.setdefault((repr(config["dataset"]), config["model"]["backbone"]), []).append(draws)
+    return [draws for block in blocks.values() for draws in block]
 
 
 def choose(draws: list[Draw], rule: str) -> Row:

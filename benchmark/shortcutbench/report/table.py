@@ -143,7 +143,7 @@ def _gaps(row: Row) -> str:
             gaps.append(f"seed {seed} {state}" + (f" ({trial.error})" if trial.error else ""))
     rivals = [draw for draw in row.draws if draw is not row.chosen]
     if incomplete := sum(any(t.status != "finished" for t in draw) for draw in rivals):
-        gaps.append(f"{incomplete} of the other {len(rivals)} draws did not finish")
+        gaps.append(f"{incomplete} of the other {len(rivals)} draws were stopped or did not finish")
     return escape_markdown("; ".join(gaps))
 
 

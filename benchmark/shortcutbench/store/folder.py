@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Self
 
 from shortcutbench.errors import InputError
-from shortcutbench.store.formats import Manifest, TrialInfo
-from shortcutbench.store.record import CONFIG, Record
+from shortcutbench.store.formats import Manifest, Result, TrialInfo
+from shortcutbench.store.record import CONFIG, RESULT, Record
 
 MANIFEST = "sweep.json"
+SEARCH = "search.json"
 TRIALS = "trials"
 
 
@@ -41,8 +42,19 @@ class SweepFolder:
     def records(self) -> list[Record]:
         return [self.record(key) for key in self.manifest.trials]
 
+    def expected_records(self) -> list[Record]:
+        """Those that should finish: all but the ones that the search stopped early."""
+        stopped = set(self.manifest.stopped_early)
+        return [record for record in self.records() if record.info.key not in stopped]
+
     def earlier_records(self) -> Iterator[Record]:
         """Records that the latest sweep did not ask for."""
         for config in sorted((self.path / TRIALS).glob(f"*/{CONFIG}")):
             if config.parent.name not in self.manifest.trials:
                 yield Record(config.parent, TrialInfo.read(config))
+
+
+def result_of(folder: Path, key: str) -> Result | None:
+    """A trial's result in a sweep's folder, whether or not its manifest lists the trial."""
+    path = folder / TRIALS / key / RESULT
+    return Result.read(path) if path.exists() else None

@@ -112,3 +112,19 @@ class Manifest(Document):
     rows: list[list[list[str]]]
     """Trial keys by table row, then by tuned draw, then by seed."""
     trials: dict[str, TrialInfo]
+    stopped_early: list[str] = []
+    """The keys of the trials that the search gave up on."""
+
+
+class RowSearch(BaseModel):
+    points: list[dict[str, int | float]] = []
+    """Each draw's value on each tuned axis; for a choice, the option's position."""
+    evaluations: list[tuple[str, float, float]] = []
+    """What ASHA was told, in order: a key, the spent share of the budget and a validation score."""
+    stopped_early: list[str] = []
+
+
+class SearchState(Document):
+    """search.json: what Optuna and ASHA have decided, by a hash of each row's settings and axes."""
+
+    rows: dict[str, RowSearch] = {}

@@ -18,6 +18,8 @@ from shortcutbench.store.record import CONFIG, Record
 from shortcutbench.store.tracking import configure_mlflow, open_experiment
 
 RUN_STATUS = {"finished": "FINISHED", "failed": "FAILED", "diverged": "FAILED", "stopped": "KILLED"}
+NOTHING_LOGGED, SETTINGS_LOGGED = -2, -1
+"""A run's `mirrored_step` before its first history row, which can be at step 0."""
 
 logger = logging.getLogger(__name__)
 
@@ -32,29 +34,34 @@ class Run:
 
 
 class Mirror:
-    """Tracking must never cost a result: after any error it warns, and rests until `catch_up`."""
+    """Tracking must never cost a result: after any error it warns, and rests until `close`."""
 
-    def __init__(self, uri: str, sweep: SweepFolder, run_names: Mapping[str, str]) -> None:
+    def __init__(self, uri: str) -> None:
         configure_mlflow()
         self._uri = uri
-        self._sweep = sweep
-        self._run_names = run_names
+        self._sweep: SweepFolder | None = None
+        self._run_names: Mapping[str, str] = {}
         self._runs: dict[str, Run] = {}
         self._connected = False
         self._warned = False
 
-    def catch_up(self) -> None:
-        """Connect if need be, and mirror all that MLflow lacks."""
+    def open(self, sweep: SweepFolder, run_names: Mapping[str, str]) -> None:
+        """Connect, and mirror all that MLflow lacks."""
+        self._sweep, self._run_names = sweep, run_names
         with self._guard():
-            if not self._connected:
-                self._connect()
+            self._connect(sweep.manifest.name)
             left_running = [
                 record
-                for record in self._sweep.earlier_records()
+                for record in sweep.earlier_records()
                 if (run := self._runs.get(record.info.key)) and run.status == "RUNNING"
             ]
-            for record in self._sweep.records() + left_running:
+            for record in sweep.records() + left_running:
                 self._sync(record)
+
+    def close(self) -> None:
+        """Look afresh, since the server may be back and another command may have written to it."""
+        if self._sweep:
+            self.open(self._sweep, self._run_names)
 
     def follow(self, record: Record) -> None:
         if self._connected:
@@ -75,21 +82,29 @@ class Mirror:
                     summarize(error),
                 )
 
-    def _connect(self) -> None:
-        self._client, self._experiment = open_experiment(self._uri, self._sweep.manifest.name)
+    def _connect(self, experiment: str) -> None:
+        self._client, self._experiment = open_experiment(self._uri, experiment)
         self._runs = {}
+        # Two commands at once can each make a run for a key. Both keep the same one.
+        for found in sorted(
+            self._search(), key=lambda r: (r.info.status != "FINISHED", r.info.run_id)
+        ):
+            tags = found.data.tags
+            if tags.get("trial_key") in self._runs:
+                self._client.delete_run(found.info.run_id)
+            elif "trial_key" in tags and "attempt" in tags:
+                step = int(tags.get("mirrored_step", NOTHING_LOGGED))
+                run = Run(found.info.run_id, tags["attempt"], found.info.status, step)
+                self._runs[tags["trial_key"]] = run
+        self._connected = True
+
+    def _search(self) -> Iterator[Any]:
         token = None
         while True:
             page = self._client.search_runs([self._experiment], page_token=token)
-            for found in page:
-                tags = found.data.tags
-                if "trial_key" in tags and "attempt" in tags:
-                    step = int(tags.get("mirrored_step", -1))
-                    run = Run(found.info.run_id, tags["attempt"], found.info.status, step)
-                    self._runs[tags["trial_key"]] = run
+            yield from page
             if not (token := page.token):
-                break
-        self._connected = True
+                return
 
     def _sync(self, record: Record) -> None:
         # Read before the history, so that a trial seen as ended has no rows still to come.
@@ -101,7 +116,10 @@ class Mirror:
         run_status = RUN_STATUS.get(status, "RUNNING")
         if run.status == run_status != "RUNNING":
             return
-        if run.mirrored_step < 0:
+        if run.status != run_status == "RUNNING":  # A stopped trial has resumed.
+            self._client.update_run(run.id, status=run_status)
+            run.status = run_status
+        if run.mirrored_step < SETTINGS_LOGGED:
             self._log_settings(run, record)
         self._log_history(run, record)
         if run_status != "RUNNING":
@@ -119,7 +137,7 @@ class Mirror:
             tags={"trial_key": key, "attempt": attempt},
             run_name=self._run_names.get(key, key),
         )
-        self._runs[key] = Run(created.info.run_id, attempt, "RUNNING", mirrored_step=-1)
+        self._runs[key] = Run(created.info.run_id, attempt, "RUNNING", NOTHING_LOGGED)
         return self._runs[key]
 
     def _log_settings(self, run: Run, record: Record) -> None:
@@ -128,7 +146,7 @@ class Mirror:
         params = [Param(_legal(k), show(v)) for k, v in flatten(record.info.config).items()]
         self._client.log_batch(run.id, params=params)
         self._client.log_dict(run.id, record.info.model_dump(mode="json"), CONFIG)
-        self._mark(run, step=0, metrics=[])
+        self._mark(run, step=SETTINGS_LOGGED, metrics=[])
 
     def _log_history(self, run: Run, record: Record) -> None:
         rows = [row for row in record.history() if row["step"] > run.mirrored_step]

@@ -64,10 +64,7 @@ class Record:
 
     def begin(self, provenance: Provenance) -> Provenance:
         """Clear away an unsettled attempt, unless it can be resumed: its provenance then stands."""
-        for name in (RESULT, ERROR_LOG, PREDICTIONS):
-            (self.folder / name).unlink(missing_ok=True)
-        shutil.rmtree(self.folder / WEIGHTS, ignore_errors=True)
-        remove_drafts(self.folder)
+        self._clear_ending()
         self.info.write(self.folder / CONFIG)
         if (self.folder / CHECKPOINT).exists() and (earlier := self.provenance()):
             return earlier
@@ -96,9 +93,17 @@ class Record:
     def fail(self, error: str, details: str) -> None:
         with self.claimed():
             if not self.is_settled():
+                self._clear_ending()
                 self.info.write(self.folder / CONFIG)
-                (self.folder / ERROR_LOG).write_text(details, encoding="utf-8")
+                write_atomically(self.folder / ERROR_LOG, details)
                 self.end(Result(status="failed", ended=time.time(), error=error))
+
+    def _clear_ending(self) -> None:
+        """Remove all that an attempt wrote as it ended, whether it got through that or not."""
+        for name in (RESULT, ERROR_LOG, PREDICTIONS):
+            (self.folder / name).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / WEIGHTS, ignore_errors=True)
+        remove_drafts(self.folder)
 
     def _is_claimed(self) -> bool:
         if not (self.folder / LOCK).exists():

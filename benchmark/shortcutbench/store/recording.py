@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from shortcutbench.errors import DivergedError
+from shortcutbench.files import atomic_file
 from shortcutbench.stage import Context
 from shortcutbench.store.formats import Result, Selection, TrialInfo
 from shortcutbench.store.provenance import provenance
@@ -59,13 +60,14 @@ def record_trial(trial: Trial, record: Record, context: Context) -> None:
 
 
 def _write_snapshots(outcome: Outcome, folder: Path) -> None:
-    (folder / WEIGHTS).mkdir()
     predictions = []
     for snapshot in outcome.snapshots:
         weights = {name: tensor.contiguous() for name, tensor in snapshot.weights.items()}
-        save_file(weights, folder / WEIGHTS / f"step-{snapshot.step}.safetensors")
+        with atomic_file(folder / WEIGHTS / f"step-{snapshot.step}.safetensors") as draft:
+            save_file(weights, draft)
         predictions += [_predictions(outcome, snapshot, split) for split in snapshot.logits]
-    pq.write_table(pa.concat_tables(predictions), folder / PREDICTIONS, compression="zstd")
+    with atomic_file(folder / PREDICTIONS) as draft:
+        pq.write_table(pa.concat_tables(predictions), draft, compression="zstd")
 
 
 def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:

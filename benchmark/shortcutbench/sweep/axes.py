@@ -5,10 +5,14 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from shortcutbench.sweep.tree import Block, Node, Options, Range, Value
 
 SIGNIFICANT_DIGITS = 3
+
+Point = dict[str, int | float]
+"""A value for each tuned axis, by path. For a choice, it is the option's position."""
 
 
 def count_compared(node: Node) -> int:
@@ -38,33 +42,72 @@ def has_tuned_axis(node: Node) -> bool:
     return isinstance(node, Range)
 
 
-def draw_tuned(node: Node, seed: int, draw: int, path: str = "") -> Node:
-    """Each axis is seeded by its own path, so adding an axis, a row or draws changes no other."""
-    if isinstance(node, Block):
-        entries = node.entries.items()
-        return replace(
-            node, entries={k: draw_tuned(v, seed, draw, f"{path}.{k}") for k, v in entries}
-        )
+def tuned_axes(node: Node, path: str = "") -> dict[str, Range | Options]:
+    """A row's axes by path. One inside a choice has that option's position in its path."""
+    if isinstance(node, Value):
+        return {}
     if isinstance(node, Range):
-        return Value(node.place, _from_range(node, random.Random(f"{seed}/{path}/{draw}").random()))
+        return {path: node}
+    if isinstance(node, Options) and not node.tuned:
+        raise node.place.error("a grid cannot lie inside a choice. Move it outside.")
+    children = node.entries.items() if isinstance(node, Block) else enumerate(node.options)
+    axes: dict[str, Range | Options] = {} if isinstance(node, Block) else {path: node}
+    for key, child in children:
+        axes |= tuned_axes(child, f"{path}.{key}")
+    return axes
+
+
+def describe_axes(row: Node) -> dict[str, Any]:
+    """The axes as JSON values, whatever their places."""
+
+    def describe(node: Node) -> Any:
+        if isinstance(node, Range):
+            return [float(node.low), float(node.high), node.logarithmic]
+        if isinstance(node, Options):
+            return [describe(option) for option in node.options]
+        if isinstance(node, Block):
+            return {key: describe(child) for key, child in node.entries.items()}
+        return repr(node.value)
+
+    return {path: describe(axis) for path, axis in tuned_axes(row).items()}
+
+
+def random_point(row: Node, seed: int, draw: int) -> Point:
+    """Each axis is seeded by its own path, so adding an axis, a row or draws changes no other."""
+    point: Point = {}
+    for path, axis in tuned_axes(row).items():
+        if isinstance(axis, Range):
+            position = random.Random(f"{seed}/{path}/{draw}").random()
+            if axis.logarithmic:
+                point[path] = rounded(axis, axis.low * (axis.high / axis.low) ** position)
+            else:
+                point[path] = rounded(axis, axis.low + (axis.high - axis.low) * position)
+        else:
+            # Without replacement, so that as many draws as options try each of them.
+            lap, turn = divmod(draw, len(axis.options))
+            rng = random.Random(f"{seed}/{path}/{lap}")
+            point[path] = sorted(range(len(axis.options)), key=lambda _: rng.random())[turn]
+    return point
+
+
+def fill_in(node: Node, point: Point, path: str = "") -> Node:
+    """The row with each tuned axis replaced by its value at the point."""
+    if isinstance(node, Block):
+        entries = {k: fill_in(child, point, f"{path}.{k}") for k, child in node.entries.items()}
+        return replace(node, entries=entries)
+    if isinstance(node, Range):
+        return Value(node.place, point[path])
     if isinstance(node, Options):
-        if not node.tuned:
-            raise node.place.error("a grid cannot lie inside a choice. Move it outside.")
-        # Without replacement, so that as many draws as options try each of them.
-        lap, turn = divmod(draw, len(node.options))
-        rng = random.Random(f"{seed}/{path}/{lap}")
-        shuffled = sorted(node.options, key=lambda _: rng.random())
-        return draw_tuned(shuffled[turn], seed, draw, f"{path}.choice")
+        return fill_in(node.options[int(point[path])], point, f"{path}.{point[path]}")
     return node
 
 
-def _from_range(axis: Range, position: float) -> float:
-    """Rounded, so that a value read off a table can be typed back in."""
-    if axis.logarithmic:
-        value = axis.low * (axis.high / axis.low) ** position
-        step = value
-    else:
-        value = axis.low + (axis.high - axis.low) * position
-        step = axis.high - axis.low
-    rounded = round(value, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(step)))
-    return float(min(max(rounded, axis.low), axis.high))
+def random_draw(row: Node, seed: int, draw: int) -> Node:
+    return fill_in(row, random_point(row, seed, draw))
+
+
+def rounded(axis: Range, value: float) -> float:
+    """So that a value read off a table can be typed back in."""
+    scale = value if axis.logarithmic else axis.high - axis.low
+    value = round(value, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(scale)))
+    return float(min(max(value, axis.low), axis.high))

@@ -1,4 +1,4 @@
-"""What a sweep would do."""
+"""What a sweep would do, and what is done already."""
 
 from shortcutbench.report.text import markdown_table
 from shortcutbench.store.folder import SweepFolder
@@ -7,9 +7,12 @@ from shortcutbench.sweep.schedule import Schedule
 
 
 def list_work(work: Schedule, folder: SweepFolder) -> str:
-    """The missing stages, then every trial, with the resources of those that would run."""
-    jobs = {job.key: job for job in work.trials}
-    stages = [_line(job.key, f"stage: {job.label}", "pending", job) for job in work.stages]
+    """Every stage and trial, with the resources of those that would run."""
+    jobs = {job.key: job for job in (*work.stages, *work.trials)}
+    stages = [
+        _line(s.key, f"stage: {s.label}", "finished" if s.done else "pending", jobs.get(s.key))
+        for s in work.all_stages
+    ]
     trials = [
         _line(key, name, folder.record(key).status(), jobs.get(key))
         for key, name in work.names.items()

@@ -2,18 +2,19 @@
 
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import torch
 
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.stage import Context, OnProgress
+from shortcutbench.stage import Context, OnProgress, Verdict, always_go_on
 from shortcutbench.sweep.resources import Share
+from shortcutbench.train.checkpoint import StoppedError, stop_requested
 
 SECONDS_BETWEEN_REPORTS = 1.0
+OUT_OF_MEMORY = "Lower train.micro_batch_size, or give each trial more resources."
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,32 @@ class Job:
     share: Share
     work: Callable[[Context], None]
     """Its results go to disk."""
-    checkpoint_seconds: float = 300
+    checkpoint_seconds: float
+    is_judged: bool = False
+    """Whether it asks after each evaluation if it should go on."""
 
-    def run(self, on_progress: OnProgress) -> Failure | None:
+    def run(self, on_progress: OnProgress, verdict: Verdict) -> Failure | None:
+        """Raises `StoppedError` when it is asked to stop, or judged not worth finishing."""
         torch.set_num_threads(self.share.threads)
-        reported = time.monotonic()
+        reported, was_asked_to_stop = time.monotonic(), False
 
         def throttled(done: int, total: int) -> None:
-            nonlocal reported
+            nonlocal reported, was_asked_to_stop
+            # Work that can save a checkpoint has had a whole step to do so, and has stopped.
+            if was_asked_to_stop:
+                raise StoppedError
+            was_asked_to_stop = stop_requested.is_set()
             if time.monotonic() - reported >= SECONDS_BETWEEN_REPORTS:
                 on_progress(done, total)
                 reported = time.monotonic()
 
+        goes_on = verdict if self.is_judged else always_go_on
         try:
-            self.work(Context(self.share.device, throttled, self.checkpoint_seconds))
+            self.work(Context(self.share.device, throttled, self.checkpoint_seconds, goes_on))
         except InputError as error:
             return Failure(str(error), traceback.format_exc(), is_bad_input=True)
         except (Exception, SystemExit) as error:
-            return Failure(summarize(error), traceback.format_exc())
+            return Failure(_cause(error), traceback.format_exc())
         return None
 
 
@@ -58,13 +67,13 @@ class Listener(Protocol):
 
     def advanced(self, job: Job, done: int, total: int) -> None: ...
 
+    def goes_on(self, job: Job, spent: float, score: float) -> bool: ...
+
     def ended(self, job: Job, failure: Failure | None) -> None: ...
 
 
-Executor = Callable[[Sequence[Job], Listener], None]
-
-
-def run_inline(jobs: Sequence[Job], listener: Listener) -> None:
-    for job in jobs:
-        listener.started(job)
-        listener.ended(job, job.run(partial(listener.advanced, job)))
+def _cause(error: BaseException) -> str:
+    # On a CPU, torch reports it as a plain RuntimeError.
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate" in str(error):
+        return f"out of memory ({summarize(error):.150}). {OUT_OF_MEMORY}"
+    return summarize(error)

@@ -15,8 +15,8 @@ from shortcutbench.store.formats import Manifest
 from shortcutbench.store.recording import describe
 from shortcutbench.sweep.resources import Machine
 from shortcutbench.sweep.run_settings import RunSettings, located
-from shortcutbench.sweep.sweep_file import Sweep
 from shortcutbench.train.run import score_split
+from shortcutbench.train.stages import stages_of
 from shortcutbench.train.trial import Trial
 
 
@@ -41,30 +41,7 @@ class Plan:
                     trial.build_model(cached=trial.inputs.done)
 
 
-def plan_sweep(sweep: Sweep, machine: Machine) -> Plan:
-    planner = _Planner(machine)
-    trials: dict[str, Trial] = {}
-    settings: dict[str, RunSettings] = {}
-    # Ignored keys and repeated draws can make rows or draws equal; they then count once.
-    rows: dict[tuple[tuple[str, ...], ...], None] = {}
-    for row in sweep.rows:
-        draws: dict[tuple[str, ...], None] = {}
-        for run in row:
-            with located(run.tree):
-                seeded = {trial.key: trial for trial in planner.trials(run)}
-            draws[tuple(seeded)] = None
-            for key in (key for key in seeded if key not in trials):
-                trials[key], settings[key] = seeded[key], run
-        rows[tuple(draws)] = None
-    manifest = Manifest(
-        name=sweep.name,
-        rows=[[list(draw) for draw in row] for row in rows],
-        trials={key: describe(trial) for key, trial in trials.items()},
-    )
-    return Plan(manifest, trials, settings, machine)
-
-
-class _Planner:
+class Planner:
     """Reads each dataset and finds each backbone once."""
 
     def __init__(self, machine: Machine) -> None:
@@ -73,7 +50,34 @@ class _Planner:
         self._load = cache(_load)
         self._find_backbone = cache(find_backbone)
 
-    def trials(self, run: RunSettings) -> Iterator[Trial]:
+    def plan(self, name: str, rows: Iterable[Iterable[RunSettings]]) -> Plan:
+        trials: dict[str, Trial] = {}
+        settings: dict[str, RunSettings] = {}
+        # Ignored keys and repeated draws can make rows or draws equal; they then count once.
+        keyed_rows: dict[tuple[tuple[str, ...], ...], None] = {}
+        for row in rows:
+            draws: dict[tuple[str, ...], None] = {}
+            for run in row:
+                seeded = {trial.key: trial for trial in self.trials(run)}
+                draws[tuple(seeded)] = None
+                for key in (key for key in seeded if key not in trials):
+                    trials[key], settings[key] = seeded[key], run
+            keyed_rows[tuple(draws)] = None
+        manifest = Manifest(
+            name=name,
+            rows=[[list(draw) for draw in row] for row in keyed_rows],
+            trials={key: describe(trial) for key, trial in trials.items()},
+        )
+        return Plan(manifest, trials, settings, self._machine)
+
+    def trials(self, run: RunSettings) -> list[Trial]:
+        """One for each seed."""
+        with located(run.tree):
+            trials = list(self._trials(run))
+            stages_of(trials[0])  # Declaring them checks their settings.
+        return trials
+
+    def _trials(self, run: RunSettings) -> Iterator[Trial]:
         self._machine.check(run.resources)
         data, blind_metrics = self._load(run.dataset)
         with under("method"):

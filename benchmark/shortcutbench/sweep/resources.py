@@ -11,6 +11,8 @@ from shortcutbench.settings import Settings
 
 MEMORY_PER_JOB = 4 * 2**30
 """By default, no more jobs run at once than would each have this many bytes."""
+LIGHT_GPU_SHARE = 0.125
+"""What a trial on cached features gets by default. Ray only schedules by it, and caps nothing."""
 
 
 class Resources(Settings):
@@ -36,9 +38,12 @@ class Share:
 
 @dataclass(frozen=True)
 class Machine:
+    """This computer, or the largest node of a cluster."""
+
     cpus: int
     gpus: int
     memory: int
+    nodes: int = 1
 
     @classmethod
     def detect(cls) -> Self:
@@ -51,11 +56,12 @@ class Machine:
 
     def check(self, asked: Resources) -> None:
         """Ray would wait for ever for resources that do not exist."""
+        where = "this machine" if self.nodes == 1 else "the cluster's largest node"
         for key, amount, most in (("cpus", asked.cpus, self.cpus), ("gpus", asked.gpus, self.gpus)):
             if amount and amount > most:
                 raise SettingError(
                     f"resources.{key}",
-                    f"found {amount:g}, but this machine has {most} {key[:3].upper()}s. "
+                    f"found {amount:g}, but {where} has {most} {key[:3].upper()}s. "
                     f"Ask for at most {most}.",
                 )
             if amount and (amount < 0.01 or (amount > 1 and amount % 1)):
@@ -64,10 +70,14 @@ class Machine:
                     f"found {amount:g}. Ask for a whole number, or a fraction from 0.01 to 1.",
                 )
 
-    def share(self, asked: Resources, jobs: int) -> Share:
+    def share(self, asked: Resources, jobs: int, is_light: bool = False) -> Share:
         """Fill in the defaults: a GPU if there is one, and the CPUs divided among the jobs."""
-        gpus = min(1, self.gpus) if asked.gpus is None else asked.gpus
-        at_once = min(jobs, self.cpus, max(1, self.memory // MEMORY_PER_JOB))
+        gpus = (
+            min(LIGHT_GPU_SHARE if is_light else 1, self.gpus) if asked.gpus is None else asked.gpus
+        )
+        at_once = min(
+            math.ceil(jobs / self.nodes), self.cpus, max(1, self.memory // MEMORY_PER_JOB)
+        )
         if gpus:
             at_once = min(at_once, self._fit(gpus))
         return Share(asked.cpus or self.cpus // at_once, gpus)

@@ -1,9 +1,11 @@
 """What a sweep still has to do, in waves: each stage comes before all that needs it."""
 
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import partial
 
+from shortcutbench.models.features import FeatureStage
 from shortcutbench.report.labels import trial_names
 from shortcutbench.stage import Stage
 from shortcutbench.store.folder import SweepFolder
@@ -24,16 +26,21 @@ class Schedule:
     """By job key, the keys of the stages that must be done first."""
     names: dict[str, str]
     """By key, for all the sweep's trials."""
+    all_stages: list[Stage]
+    """Those that are done too."""
 
     @property
     def stages(self) -> list[Job]:
         return [job for wave in (self.data_stages, *self.later_stages) for job in wave]
 
 
-def schedule(plan: Plan, folder: SweepFolder) -> Schedule:
+def schedule(
+    plan: Plan, folder: SweepFolder, size: int, checkpoint_seconds: float, judged: Set[str]
+) -> Schedule:
+    """`size` counts the trials of the whole sweep, and `judged` those that may be stopped early."""
     stages: dict[str, tuple[Stage, Resources]] = {}
     needs: dict[str, list[str]] = {}
-    missing = [key for key in plan.trials if not folder.record(key).is_settled()]
+    missing = [record.info.key for record in folder.expected_records() if not record.is_settled()]
     wanted: set[str] = set()
 
     def visit(key: str, needed: tuple[Stage, ...], resources: Resources, want: bool) -> None:
@@ -55,19 +62,20 @@ def schedule(plan: Plan, folder: SweepFolder) -> Schedule:
         if key in wanted:
             asked = resources if stage.runs_a_model else resources.model_copy(update={"gpus": 0})
             share = plan.machine.share(asked, widths[_depth(stage)])
-            waves[_depth(stage)].append(Job(key, stage.label, share, stage.build))
+            waves[_depth(stage)].append(
+                Job(key, stage.label, share, stage.build, checkpoint_seconds)
+            )
 
     names = trial_names(list(plan.manifest.trials.values()))
-    trials = [
-        Job(
-            key,
-            names[key],
-            plan.machine.share(plan.settings[key].resources, len(plan.trials)),
-            partial(record_trial, plan.trials[key], folder.record(key)),
-        )
-        for key in missing
-    ]
-    return Schedule(waves[0], waves[1:], trials, needs, names)
+    trials = []
+    for key in missing:
+        trial = plan.trials[key]
+        is_light = isinstance(trial.inputs, FeatureStage)
+        share = plan.machine.share(plan.settings[key].resources, size, is_light)
+        work = partial(record_trial, trial, folder.record(key))
+        trials.append(Job(key, names[key], share, work, checkpoint_seconds, key in judged))
+    all_stages = sorted((stage for stage, _ in stages.values()), key=_depth)
+    return Schedule(waves[0], waves[1:], trials, needs, names, all_stages)
 
 
 def _depth(stage: Stage) -> int:

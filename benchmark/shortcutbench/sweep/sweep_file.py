@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from shortcutbench.errors import SettingError, suggest, under
 from shortcutbench.settings import Settings
-from shortcutbench.sweep.axes import count_compared, draw_tuned, expand_compared, has_tuned_axis
+from shortcutbench.sweep.axes import count_compared, expand_compared, has_tuned_axis, random_draw
 from shortcutbench.sweep.reading import read_assignment, read_mapping, read_sweep_file
 from shortcutbench.sweep.run_settings import RunKeys, RunReader, RunSettings, located
 from shortcutbench.sweep.tree import Block, Node, Options, Value, lay_over, plain
@@ -24,6 +24,13 @@ class Search(Settings):
     seed: NonNegativeInt = 0
     method_spaces: bool = False
     """Also tune each method's settings over its own search space, unless the sweep sets them."""
+    algorithm: Literal["random", "optuna"] = "random"
+    per_round: PositiveInt = 4
+    """How many draws Optuna proposes at a time. The first round is random."""
+    early_stopping: Literal["asha"] | None = None
+
+    def unused(self) -> set[str]:
+        return {"per_round"} if self.algorithm == "random" else set()
 
 
 class SweepKeys(Settings):
@@ -34,7 +41,15 @@ class SweepKeys(Settings):
 @dataclass(frozen=True)
 class Sweep:
     name: str
+    search: Search
+    trees: list[Node]
+    """Each row, with its tuned axes still open."""
     rows: list[list[RunSettings]]
+    """Each row's random draws."""
+
+    @property
+    def size(self) -> int:
+        return sum(len(run.seeds) for row in self.rows for run in row)
 
 
 def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
@@ -56,7 +71,7 @@ def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
         raise own.find("search").place.error(
             "search: no run uses it. Add a choice, uniform or loguniform axis, or remove it."
         )
-    return Sweep(name, _read_rows(tree, search))
+    return Sweep(name, search, *_read_rows(tree, search))
 
 
 def _check_keys(layer: Block) -> None:
@@ -76,10 +91,13 @@ def _read_own_keys(own: Block) -> tuple[str, Search]:
                 "and add only those, spaces, dots, dashes and underscores.",
             )
         with under("search"):
-            return keys.name, Search.parse(keys.search)
+            search = Search.parse(keys.search)
+            for key in search.unused() & keys.search.keys():
+                raise SettingError(key, "no run uses it. Set algorithm to optuna, or remove it.")
+    return keys.name, search
 
 
-def _read_rows(tree: Node, search: Search) -> list[list[RunSettings]]:
+def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSettings]]]:
     def check_size(trials: int) -> None:
         if trials > MAX_TRIALS:
             raise tree.place.error(f"a sweep can have {MAX_TRIALS:,} trials. Split this one.")
@@ -88,7 +106,7 @@ def _read_rows(tree: Node, search: Search) -> list[list[RunSettings]]:
     check_size(compared)
     reader, rows, trials = RunReader(), [], 0
     for row in expand_compared(tree):
-        first = reader.read(draw_tuned(row, search.seed, 0))
+        first = reader.read(random_draw(row, search.seed, 0))
         if search.method_spaces:
             spaces = read_mapping({"method": dict(first.method.search_space)}, row.place)
             row = lay_over(spaces, row)
@@ -97,7 +115,7 @@ def _read_rows(tree: Node, search: Search) -> list[list[RunSettings]]:
         check_size(trials + compared - len(rows) - 1)
         rows.append((row, draws))
     read = [
-        [reader.read(draw_tuned(row, search.seed, n)) for n in range(draws)] for row, draws in rows
+        [reader.read(random_draw(row, search.seed, n)) for n in range(draws)] for row, draws in rows
     ]
     reader.check_all_used()
-    return read
+    return [row for row, _ in rows], read

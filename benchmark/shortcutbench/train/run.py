@@ -12,7 +12,7 @@ from shortcutbench.data.dataset import Data, load_planned
 from shortcutbench.evaluate.metrics import Mask, Metrics, compute_metrics
 from shortcutbench.evaluate.selection import LastStep
 from shortcutbench.stage import Context
-from shortcutbench.train.checkpoint import Checkpoints
+from shortcutbench.train.checkpoint import Checkpoints, StoppedError
 from shortcutbench.train.examples import lent_validation_rows
 from shortcutbench.train.loop import Logits
 from shortcutbench.train.stages import start_loop
@@ -88,6 +88,13 @@ def run_trial(
                 assert value is not None, "planning refuses a rule that is undefined for the data"
                 if name not in choices or rule.prefers(value, choices[name].score):
                     choices[name] = Choice(value, snapshot)
+        goes_on = (
+            train_means is None
+            or loop.trainer.step == loop.trainer.total_steps
+            or context.goes_on(loop.trainer.spent(), choices[next(iter(rules))].score)
+        )
+        if not goes_on:
+            raise StoppedError
         if checkpoints.is_due():
             checkpoints.save({"loop": loop.state(), "choices": _choices_state(choices)})
         context.on_progress(loop.trainer.step, loop.trainer.total_steps)

@@ -1,0 +1,120 @@
+"""A Ray cluster that is already running. The command itself runs on one of its nodes."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from typing import Any
+
+from shortcutbench.data.dataset import FolderDataset
+from shortcutbench.errors import InputError, summarize
+from shortcutbench.files import cache_folder, data_folder
+from shortcutbench.sweep.backends.base import Backend
+from shortcutbench.sweep.backends.ray_session import configure_ray, ray_session
+from shortcutbench.sweep.jobs import Job, Listener
+from shortcutbench.sweep.plan import Plan
+from shortcutbench.sweep.resources import Machine
+
+CONNECT_SECONDS = 10
+
+
+class Cluster(Backend):
+    def __init__(self, address: str, plugins: Iterable[type]) -> None:
+        """Workers get this process's copy of the engine and of the `plugins`' packages."""
+        super().__init__()
+        configure_ray()
+        _check_reachable(address)
+        packages = {__name__, *(plugin.__module__ for plugin in plugins)}
+        modules = [sys.modules[name] for name in sorted({p.partition(".")[0] for p in packages})]
+        folders = {"BENCH_CACHE": str(cache_folder()), "BENCH_DATA": str(data_folder())}
+        session = ray_session(
+            address=address, runtime_env={"py_modules": modules, "env_vars": folders}
+        )
+        try:
+            self.enter_context(session)
+        except Exception as error:  # Ray has no common class for its refusals.
+            raise InputError(
+                f"--address: cannot join the Ray cluster at {address} ({summarize(error)}). "
+                "Run this on one of its nodes, with its token and its versions of Ray and Python."
+            ) from error
+
+    def machine(self) -> Machine:
+        """The largest node, and how many nodes have as many GPUs."""
+        nodes = [node["Resources"] for node in _live_nodes()]
+        sizes = [(int(n.get("GPU", 0)), int(n.get("CPU", 0)), int(n["memory"])) for n in nodes]
+        gpus, cpus, memory = max(sizes)
+        if not cpus:
+            raise InputError("--address: no node of the cluster has a CPU yet. Start its workers.")
+        return Machine(cpus, gpus, memory, nodes=sum(size[0] == gpus for size in sizes if size[1]))
+
+    def check_access(self, plan: Plan, out: Path) -> None:
+        needed = {}
+        for trial in plan.trials.values():
+            needed[trial.model.backbone.folder] = "the backbone (HF_HOME moves downloaded ones)"
+            if isinstance(trial.dataset, FolderDataset):
+                needed[trial.dataset.folder] = "the dataset (see BENCH_DATA)"
+        # Fresh files, since a node may have a folder of its own under the same name.
+        for folder, what in ((out, "the records (see --out)"), (cache_folder(), "BENCH_CACHE")):
+            folder.mkdir(parents=True, exist_ok=True)
+            probe = self.enter_context(NamedTemporaryFile(dir=folder, prefix=".probe"))  # noqa: SIM115
+            needed[Path(probe.name)] = what
+        self._scratch = Path(
+            self.enter_context(
+                TemporaryDirectory(dir=out, prefix=".tune", ignore_cleanup_errors=True)
+            )
+        )
+        for node, unseen in _unseen_by_node(list(needed)).items():
+            if unseen:
+                path = unseen[0] if unseen[0].is_dir() else unseen[0].parent
+                raise InputError(
+                    f"the node {node} cannot see {path}, which holds {needed[unseen[0]]}. "
+                    "Put it on a path that every node shares."
+                )
+
+    def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
+        from shortcutbench.sweep.backends.tune import run_with_tune
+
+        run_with_tune(self._scratch, jobs, listener)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would retry a dead address for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not (host and port.isdecimal()):
+        raise InputError(f"--address: found {address!r}. Give auto, or the head's HOST:PORT.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"--address: nothing answers at {address} ({summarize(error)}). Start the cluster."
+        ) from error
+
+
+def _live_nodes() -> list[dict[str, Any]]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _unseen_by_node(paths: list[Path]) -> dict[str, list[Path]]:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # Nested, so that it travels by value and the worker imports nothing for it.
+    def unseen() -> list[Path]:
+        return [path for path in paths if not os.access(path, os.R_OK)]
+
+    looks = {
+        f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})": ray.remote(unseen)
+        .options(
+            num_cpus=0,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True),
+        )
+        .remote()
+        for node in _live_nodes()
+    }
+    return {node: ray.get(look) for node, look in looks.items()}

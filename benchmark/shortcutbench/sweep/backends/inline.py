@@ -1,0 +1,22 @@
+"""Jobs one after the other in this process, for debugging and where Ray is not installed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from shortcutbench.sweep.backends.base import Backend
+from shortcutbench.sweep.jobs import Job, Listener
+from shortcutbench.sweep.signals import raise_if_stopping
+from shortcutbench.train.checkpoint import StoppedError
+
+
+class Inline(Backend):
+    def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
+        for job in jobs:
+            raise_if_stopping()
+            listener.started(job)
+            try:
+                failure = job.run(partial(listener.advanced, job), partial(listener.goes_on, job))
+            except StoppedError:
+                raise_if_stopping()
+                failure = None  # The listener's own verdict stopped it.
+            listener.ended(job, failure)

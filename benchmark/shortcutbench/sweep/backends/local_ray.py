@@ -1,0 +1,60 @@
+"""A Ray instance of our own: on loopback, silent to the outside, and gone when the sweep ends."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+from shortcutbench.sweep.backends.base import Backend
+from shortcutbench.sweep.backends.ray_session import configure_ray, ray_session
+from shortcutbench.sweep.jobs import Job, Listener
+
+OBJECT_STORE_BYTES = 256 * 2**20
+"""Only job descriptions pass through the store. Ray's default reserves 30% of the memory."""
+
+
+class LocalRay(Backend):
+    """It starts with the first job, so a sweep with nothing to do never waits for it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        if "ray" in sys.modules:
+            raise RuntimeError("Ray was imported too early to be kept on loopback")
+        configure_ray()
+        # Despite its name, this is what keeps Ray on loopback on Linux too.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+    def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
+        from shortcutbench.sweep.backends.tune import run_with_tune
+
+        run_with_tune(self._started_in, jobs, listener)
+
+    @cached_property
+    def _started_in(self) -> Path:
+        from ray._private.node import Node
+
+        # Ray's sockets lie in this folder, and a socket's path is limited to about 100 bytes.
+        parent = "/tmp" if os.name == "posix" else None
+        scratch = self.enter_context(
+            TemporaryDirectory(prefix="bench", dir=parent, ignore_cleanup_errors=True)
+        )
+        machine = self.machine()
+        session = ray_session(
+            address="local",
+            num_cpus=machine.cpus,
+            num_gpus=machine.gpus,
+            # A TPU that Ray finds is looked up at a metadata address too.
+            resources={"TPU": 0},
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            _temp_dir=scratch,
+        )
+        # Even with the dashboard and statistics off, Ray starts a dashboard process that asks the
+        # clouds' metadata addresses where it runs. No setting stops that. Should this private
+        # method ever be renamed, the patch raises, and Ray does not start.
+        with mock.patch.object(Node, "start_api_server"):
+            self.enter_context(session)
+        return Path(scratch)

@@ -1,0 +1,37 @@
+"""What starting Ray and joining a cluster have in common."""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would otherwise build its workers an environment of their own.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    # Tune's own handler swallows Ctrl-C, and then reports every trial as done.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # Tune's snapshots serve only its own restore, which we never use.
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+}
+
+
+def configure_ray() -> None:
+    """Call this before anything imports Ray, which reads its settings once."""
+    os.environ.update(ENVIRONMENT)
+
+
+@contextmanager
+def ray_session(**options: Any) -> Iterator[None]:
+    import ray
+
+    our_handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+        signal.signal(signal.SIGTERM, our_handler)
+        yield
+    finally:
+        ray.shutdown(wait_for_processes=True)

@@ -1,0 +1,125 @@
+"""Run jobs through Ray Tune. Tune only schedules: what is done is known from records alone."""
+
+import io
+import logging
+import pickle
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
+
+from shortcutbench.sweep.backends.worker import Worker
+from shortcutbench.sweep.jobs import OUT_OF_MEMORY, Failure, Job, Listener
+from shortcutbench.sweep.signals import raise_if_stopping
+from shortcutbench.train.checkpoint import stop_requested
+
+RETRIES = 5
+"""For a job whose worker or node is lost. An error in the job itself would recur, and gets none."""
+
+logger = logging.getLogger(__name__)
+
+
+def run_with_tune(scratch: Path, jobs: Sequence[Job], listener: Listener) -> None:
+    # Tune does not retry a job whose worker is lost while it starts, so those go round again.
+    for retries_left in reversed(range(RETRIES + 1)):
+        relay = _Relay(jobs, listener, may_postpone=retries_left > 0)
+        _fit(scratch, jobs, relay)
+        raise_if_stopping()
+        if not (jobs := relay.postponed):
+            return
+
+
+def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
+    def resources(config: dict[str, int]) -> tune.PlacementGroupFactory:
+        share = jobs[config["job"]].share
+        return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+
+    # Pickled one by one, so that a worker unpacks only the job that it runs.
+    trainable = tune.with_parameters(Worker, jobs=[pickle.dumps(job) for job in jobs])
+    tuner = tune.Tuner(
+        tune.with_resources(trainable, resources),
+        param_space={"job": tune.grid_search(range(len(jobs)))},
+        # Starting a worker and importing torch takes longer than many a trial.
+        tune_config=tune.TuneConfig(reuse_actors=True, scheduler=_Judge(relay)),
+        run_config=tune.RunConfig(
+            storage_path=str(scratch),
+            callbacks=[relay],
+            stop=_OnSignal(),
+            failure_config=tune.FailureConfig(max_failures=RETRIES),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    )
+    with redirect_stdout(io.StringIO()):
+        tuner.fit()
+
+
+class _Relay(tune.Callback):
+    """Passes Tune's events on to the listener."""
+
+    def __init__(self, jobs: Sequence[Job], listener: Listener, may_postpone: bool) -> None:
+        self._jobs = jobs
+        self._listener = listener
+        self._may_postpone = may_postpone
+        self.postponed: list[Job] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks so that it can be restored, which we never ask of it."""
+        return {}
+
+    def goes_on(self, trial: TuneTrial, spent: float, score: float) -> bool:
+        return self._listener.goes_on(self._job(trial), spent, score)
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self._listener.started(self._job(trial))
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: TuneTrial, result: dict[str, Any], **info: Any
+    ) -> None:
+        if "progress" in result:
+            self._listener.advanced(self._job(trial), *result["progress"])
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self._listener.ended(self._job(trial), trial.last_result.get("failure"))
+
+    def on_trial_recover(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        logger.warning("lost the worker of %s; trying again", self._job(trial).label)
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        if self._may_postpone and trial.num_failures <= RETRIES:
+            self.postponed.append(self._job(trial))
+            return
+        message = f"its worker died {RETRIES + 1} times, perhaps out of memory. {OUT_OF_MEMORY}"
+        self._listener.ended(self._job(trial), Failure(message, str(trial.get_error())))
+
+    def _job(self, trial: TuneTrial) -> Job:
+        return self._jobs[trial.config["job"]]
+
+
+class _Judge(FIFOScheduler):
+    """Stops the trials that the listener judges not worth finishing."""
+
+    def __init__(self, relay: _Relay) -> None:
+        super().__init__()
+        self._relay = relay
+
+    def on_trial_result(
+        self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
+    ) -> str:
+        if "evaluation" in result and not self._relay.goes_on(trial, *result["evaluation"]):
+            return self.STOP
+        return self.CONTINUE
+
+
+class _OnSignal(tune.Stopper):
+    """Tune then ends each worker in an orderly way, which lets it save a checkpoint."""
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return stop_requested.is_set()

@@ -1,0 +1,78 @@
+"""A job inside a Ray worker."""
+
+import pickle
+import signal
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from types import FrameType
+from typing import Any
+
+from ray import tune
+
+from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.signals import GRACE_SECONDS
+from shortcutbench.train.checkpoint import StoppedError, stop_requested
+
+HEARTBEAT_SECONDS = 1.0
+
+
+class Worker(tune.Trainable):
+    """Runs the job in a thread. That leaves the main one free to report, and to hear SIGTERM."""
+
+    def setup(self, config: dict[str, int], jobs: Sequence[bytes] = ()) -> None:
+        self._jobs = jobs
+        self._thread: threading.Thread | None = None
+        self._rays_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
+
+    def step(self) -> dict[str, Any]:
+        if self._thread is None:
+            self._start(pickle.loads(self._jobs[self.config["job"]]))
+        elif self._awaits_verdict:
+            self._verdicts.put(True)  # Had the verdict been to stop, Tune would not ask for more.
+        try:
+            report = self._reports.get(timeout=HEARTBEAT_SECONDS)
+        except Empty:
+            report = {"alive": True}
+        self._awaits_verdict = "evaluation" in report
+        return report
+
+    def reset_config(self, new_config: dict[str, int]) -> bool:
+        return self._halt()
+
+    def cleanup(self) -> None:
+        self._halt()
+
+    def _start(self, job: Job) -> None:
+        stop_requested.clear()
+        reports: SimpleQueue[dict[str, Any]] = SimpleQueue()
+        verdicts: SimpleQueue[bool] = SimpleQueue()
+
+        def goes_on(spent: float, score: float) -> bool:
+            reports.put({"evaluation": (spent, score)})
+            return verdicts.get()
+
+        def run() -> None:
+            with suppress(StoppedError):
+                failure = job.run(lambda *progress: reports.put({"progress": progress}), goes_on)
+                reports.put({"done": True, "failure": failure})
+
+        self._reports, self._verdicts = reports, verdicts
+        self._thread = threading.Thread(target=run, daemon=True)
+        self._thread.start()
+
+    def _halt(self) -> bool:
+        """Let the job save a checkpoint and end. Returns whether it did in time."""
+        thread, self._thread = self._thread, None
+        if thread is None:
+            return True
+        stop_requested.set()
+        self._verdicts.put(False)
+        thread.join(GRACE_SECONDS[signal.SIGTERM])
+        return not thread.is_alive()
+
+    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
+        self._halt()
+        if callable(self._rays_handler):
+            self._rays_handler(number, frame)

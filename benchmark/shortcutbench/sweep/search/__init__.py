@@ -1,0 +1,1 @@
+"""Tuning that learns from validation results: Optuna's proposals and ASHA's early stopping."""

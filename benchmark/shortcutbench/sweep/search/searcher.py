@@ -1,0 +1,127 @@
+"""Which draws, with which seeds, a sweep asks for in each round. Random search has one round."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from shortcutbench.hashing import digest
+from shortcutbench.store.folder import SEARCH, result_of
+from shortcutbench.store.formats import RowSearch, SearchState
+from shortcutbench.sweep.axes import describe_axes, fill_in, random_point, tuned_axes
+from shortcutbench.sweep.plan import Planner
+from shortcutbench.sweep.run_settings import RunReader, RunSettings
+from shortcutbench.sweep.search.asha import Asha
+from shortcutbench.sweep.search.optuna import propose
+from shortcutbench.sweep.sweep_file import Sweep
+from shortcutbench.sweep.tree import Node
+
+
+@dataclass
+class _Row:
+    tree: Node
+    state: RowSearch
+    draws: list[RunSettings]
+
+
+class Searcher:
+    """What it decides goes into search.json at once, so that a later command carries on from it."""
+
+    def __init__(self, sweep: Sweep, planner: Planner, out: Path) -> None:
+        self._sweep = sweep
+        self._search = sweep.search
+        self._planner = planner
+        self._out = out
+        self._stored = SearchState.read(out / SEARCH) if (out / SEARCH).exists() else SearchState()
+        self._rows: dict[int, _Row] = {}
+        """By position in the sweep, the rows whose draws depend on results."""
+        self._judges: dict[str, tuple[Asha, RowSearch]] = {}
+        self._asked: list[list[RunSettings]] = []
+        if self._search.algorithm != "random" or self._search.early_stopping:
+            for position, (tree, draws) in enumerate(zip(sweep.trees, sweep.rows, strict=True)):
+                if len(draws) > 1:
+                    self._rows[position] = self._open_row(tree, draws)
+
+    @property
+    def judged(self) -> set[str]:
+        """The keys of the trials that may be stopped early."""
+        return set(self._judges)
+
+    @property
+    def stopped_early(self) -> set[str]:
+        return {key for row in self._rows.values() for key in row.state.stopped_early}
+
+    def rows(self) -> list[list[RunSettings]]:
+        """This round's draws. Under ASHA, one gets its other seeds once its first has finished."""
+        self._asked = list(self._sweep.rows)
+        for position, row in self._rows.items():
+            self._asked[position] = [self._with_due_seeds(run) for run in row.draws]
+            if self._search.early_stopping:
+                judge = (Asha(row.state.evaluations), row.state)
+                self._judges |= {self._keys(run)[0]: judge for run in row.draws}
+        return self._asked
+
+    def goes_on(self, key: str, spent: float, score: float) -> bool:
+        asha, state = self._judges[key]
+        verdict = asha.goes_on(key, spent, score)
+        state.evaluations.append((key, spent, score))
+        if not verdict:
+            state.stopped_early.append(key)
+        self._stored.write(self._out / SEARCH)
+        return verdict
+
+    def advance(self) -> bool:
+        """After a round: propose further draws if need be, and say if another round follows."""
+        if not self._rows:
+            return False
+        asked = self._asked
+        if self.rows() != asked:
+            return True
+        unfinished = [row for row in self._rows.values() if len(row.draws) < self._search.draws]
+        for row in unfinished:
+            count = min(self._search.per_round, self._search.draws - len(row.draws))
+            scores = [self._mean_score(run) for run in row.draws]
+            points = propose(
+                tuned_axes(row.tree), row.state.points, scores, count, self._search.seed
+            )
+            row.state.points += points
+            row.draws += [RunReader().read(fill_in(row.tree, point)) for point in points]
+        self._stored.write(self._out / SEARCH)
+        return bool(unfinished)
+
+    def _open_row(self, tree: Node, random_draws: list[RunSettings]) -> _Row:
+        search = self._search
+        # The first draw's keys stand for all that is not tuned: settings, seeds, data and versions.
+        identity = [
+            self._keys(random_draws[0]),
+            describe_axes(tree),
+            search.values() | {"draws": 0},
+        ]
+        state = self._stored.rows.setdefault(digest(identity), RowSearch())
+        at_random = search.draws if search.algorithm == "random" else search.per_round
+        state.points += [
+            random_point(tree, search.seed, n) for n in range(len(state.points), at_random)
+        ]
+        reader = RunReader()
+        return _Row(
+            tree, state, [reader.read(fill_in(tree, p)) for p in state.points[: search.draws]]
+        )
+
+    def _keys(self, run: RunSettings) -> list[str]:
+        return [trial.key for trial in self._planner.trials(run)]
+
+    def _with_due_seeds(self, run: RunSettings) -> RunSettings:
+        if not self._search.early_stopping or self._score(run, self._keys(run)[0]) is not None:
+            return run
+        return replace(run, seeds=run.seeds[:1])
+
+    def _score(self, run: RunSettings, key: str) -> float | None:
+        """A finished trial's validation score. No test metric is read here."""
+        result = result_of(self._out, key)
+        if result is None or result.status != "finished":
+            return None
+        return result.selections[run.select[0].name].score
+
+    def _mean_score(self, run: RunSettings) -> float | None:
+        scores = [self._score(run, key) for key in self._keys(run)]
+        finished = [score for score in scores if score is not None]
+        return fmean(finished) if len(finished) == len(scores) else None

@@ -1,0 +1,86 @@
+"""One `bench sweep` command: plan, check and run, in as many rounds as its search takes."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from shortcutbench.store.folder import SweepFolder
+from shortcutbench.store.mirror import Mirror
+from shortcutbench.sweep.backends.base import Backend
+from shortcutbench.sweep.backends.cluster import Cluster
+from shortcutbench.sweep.backends.inline import Inline
+from shortcutbench.sweep.backends.local_ray import LocalRay
+from shortcutbench.sweep.dry_run import list_work
+from shortcutbench.sweep.plan import Planner
+from shortcutbench.sweep.runner import Display, Runner
+from shortcutbench.sweep.schedule import Schedule, schedule
+from shortcutbench.sweep.search.searcher import Searcher
+from shortcutbench.sweep.signals import stopping_on_signals
+from shortcutbench.sweep.stale import explain_stale
+from shortcutbench.sweep.sweep_file import Sweep
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Session:
+    sweep: Sweep
+    out: Path
+    tracking_uri: str
+    inline: bool
+    address: str | None
+    checkpoint_seconds: float
+
+    def dry_run(self) -> str:
+        with self._open_backend() as backend:
+            planner = Planner(backend.machine())
+            return list_work(*self._prepare(planner, self._searcher(planner), backend=None))
+
+    def run(self, display: Display) -> SweepFolder:
+        mirror = Mirror(self.tracking_uri)
+        with ExitStack() as stack:
+            # Last of all, once the workers are gone, so that interrupted runs are closed too.
+            stack.callback(mirror.close)
+            backend = stack.enter_context(self._open_backend())
+            planner = Planner(backend.machine())
+            searcher = self._searcher(planner)
+            runner = Runner(backend, searcher, mirror, display)
+            work, folder = self._prepare(planner, searcher, backend)
+            stack.enter_context(stopping_on_signals())
+            runner.run(work, folder)
+            while searcher.advance():
+                work, folder = self._prepare(planner, searcher, backend=None)
+                runner.run(work, folder)
+            folder.manifest.stopped_early = sorted(searcher.stopped_early)
+            folder.save_manifest()
+        return folder
+
+    def _open_backend(self) -> Backend:
+        if self.address:
+            runs = [run for row in self.sweep.rows for run in row]
+            plugins = {type(p) for r in runs for p in (r.dataset, r.tuning, r.method, *r.select)}
+            return Cluster(self.address, plugins)
+        return Inline() if self.inline else LocalRay()
+
+    def _searcher(self, planner: Planner) -> Searcher:
+        return Searcher(self.sweep, planner, self.out.expanduser().resolve())
+
+    def _prepare(
+        self, planner: Planner, searcher: Searcher, backend: Backend | None
+    ) -> tuple[Schedule, SweepFolder]:
+        """Plan the search's current round. With a backend, check that its workers can do it."""
+        plan = planner.plan(self.sweep.name, searcher.rows())
+        plan.manifest.stopped_early = sorted(searcher.stopped_early)
+        folder = SweepFolder(self.out.expanduser().resolve(), plan.manifest)
+        folder.check_writable()
+        work = schedule(plan, folder, self.sweep.size, self.checkpoint_seconds, searcher.judged)
+        missing = [job.key for job in work.trials]
+        plan.check_models(missing)
+        if backend:
+            backend.check_access(plan, folder.path)
+        for explanation in explain_stale(folder, missing):
+            logger.warning("%s", explanation)
+        counts = (len(missing), len(plan.trials))
+        logger.info("%s: %d of %d trials to run, into %s", self.sweep.name, *counts, self.out)
+        return work, folder
