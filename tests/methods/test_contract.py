@@ -13,6 +13,8 @@ VARIANTS = [{"name": name} for name in METHODS] + FORMS
 every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda m: "-".join(m.values()))
 
 PROMPTS = {"name": "visual_prompt", "length": 2}
+SMALL = {"random_features": 64}
+"""Settings whose defaults are too slow for a test."""
 
 
 @pytest.fixture
@@ -20,7 +22,16 @@ def suited(trial):
     """A trial of the method on a model that it can train."""
 
     def make(method, dropout=0.1, **settings):
-        return trial(method, PROMPTS | {"dropout": dropout}, **settings)
+        plugin = registry.load("methods", method["name"])
+        if not (plugin.needs_text_tower or plugin.needs_head == "text"):
+            return trial(method, PROMPTS | {"dropout": dropout}, **settings)
+        tuning = "head"
+        if plugin.needs_head == "text":
+            # This form of the adapter has no batch norm, and so allows micro-batches.
+            adapter = {"name": "feature_adapter", "form": "residual"}
+            tuning = adapter if plugin.needs_frozen_encoder else "projection"
+        small = {key: value for key, value in SMALL.items() if key in plugin.model_fields}
+        return trial(small | method, tuning, "clip_vit", **settings)
 
     return make
 
@@ -66,7 +77,8 @@ def test_training_reads_groups_exactly_when_the_record_says_so(suited, method):
 
 @every_method
 def test_frozen_parameters_and_buffers_stay_unchanged(suited, method):
-    planned = suited(method)
+    # Augmenting keeps the backbone in the model where its features would otherwise be cached.
+    planned = suited(method, train__augment=True)
     build_stages(stages_of(planned))
     pretrained = planned.build_model()
     frozen = pretrained.state_dict().keys() - pretrained.live_state().keys()

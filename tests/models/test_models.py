@@ -16,6 +16,7 @@ from shortcutbench.models.transformers_backbones import TransformersVisionTransf
 from shortcutbench.models.visual_prompt import PromptedTransformer, VisualPrompt
 
 VITS = ["hf_vit", "hf_deit", "hf_dinov2", "hf_dinov2_registers", "timm_vit", "timm_vit_pooled"]
+VITS += ["clip_vit"]
 UNIT = ([0.0] * 3, [1.0] * 3)
 
 

@@ -3,10 +3,13 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from harness import DEVICES, build_stages
+from shortcutbench import Method
 from shortcutbench.train.passes import Passes
 from shortcutbench.train.stages import stages_of, start_loop
 
 PROMPTS = {"name": "visual_prompt", "length": 2, "dropout": 0}
+TEXT = {"name": "text_prompt", "length": 6}
+RESIDUAL = {"name": "feature_adapter", "form": "residual"}
 SLOTS = torch.tensor([0, 2, 0, 1, 0, 2, 0])
 
 
@@ -32,13 +35,22 @@ def separate_passes(model, inputs, labels, slots):
         ("split", "hf_dinov2", "full", None),
         ("split", "timm_vit", "full", 2),
         ("repeated", "hf_resnet", "full", None),
+        ("routed", "clip_vit", PROMPTS, None),
+        ("split", "clip_vit", TEXT, 2),
+        ("split", "clip_vit", "projection", None),
+        ("split", "clip_resnet", "projection", 2),
+        ("split", "clip_vit", RESIDUAL, None),
+        ("repeated", "clip_vit", "feature_adapter", None),
+        ("repeated", "hf_vit", "feature_adapter", None),
     ],
 )
 def test_group_gradients_equal_separate_passes(
     trial, device, way, backbone, tuning, micro_batch_size
 ):
-    model = trial(tuning=tuning, backbone=backbone).build_model().to(device)
-    batch = [part.to(device) for part in (torch.rand(7, 3, 8, 8), SLOTS % 2, SLOTS)]
+    size = 32 if backbone == "clip_resnet" else 8
+    model = trial(tuning=tuning, backbone=backbone, model__image_size=size).build_model().to(device)
+    assert (model.routes_examples, bool(model.batch_norms)) == (way == "routed", way == "repeated")
+    batch = [part.to(device) for part in (torch.rand(7, 3, size, size), SLOTS % 2, SLOTS)]
     losses, gradients = getattr(Passes(model, micro_batch_size), f"{way}_gradients")(*batch, 3)
     torch.testing.assert_close(gradients, separate_passes(model, *batch), atol=1e-5, rtol=1e-3)
     torch.testing.assert_close(
@@ -63,3 +75,11 @@ def test_each_example_goes_backward_once_unless_batch_norm_mixes_them(
     loop.model.encoder.register_forward_hook(count_backward)
     list(loop.run())
     assert sum(examples) == 16 * passes
+
+
+def test_a_layer_that_a_method_adds_is_not_routed(trial):
+    class WithNeck(Method):
+        def adapt(self, model, data):
+            model.neck = torch.nn.Linear(model.width, model.width)
+
+    assert not trial(tuning=PROMPTS).build_model(WithNeck()).routes_examples

@@ -59,7 +59,7 @@ class OpenClipVisionTransformer(OpenClipBackbone, VisionTransformer):
 
     def remove_projection(self) -> nn.Module:
         matrix, self.network.proj = self.network.proj, None
-        layer = nn.Linear(*matrix.shape, bias=False, device="meta")
+        layer = nn.Linear(matrix.shape[0], matrix.shape[1], bias=False, device="meta")
         layer.weight = nn.Parameter(matrix.T.contiguous(), requires_grad=False)
         return layer
 

@@ -1,0 +1,1 @@
+"""Methods that use CLIP's text tower."""
