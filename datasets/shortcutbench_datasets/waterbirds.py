@@ -1,20 +1,8 @@
-from pathlib import Path
-
-import numpy as np
-
-from shortcutbench import (
-    Data,
-    FolderDataset,
-    ImageFiles,
-    ImageTransform,
-    SettingError,
-    Split,
-    read_table,
-)
+from shortcutbench import Data, FolderDataset, ImageTransform, read_table
+from shortcutbench_datasets._examples import SPLITS, Example, assemble, crossed
 
 CLASSES = ("landbird", "waterbird")
 PLACES = ("land", "water")
-SPLITS = ("train", "val", "test")
 ORIGINAL = "waterbird_complete95_forest2water2"
 LAYOUTS = (".", ORIGINAL, "waterbirds_v1.0", f"waterbirds/{ORIGINAL}", f"cub/{ORIGINAL}")
 """Where under the root the original release, WILDS, SubpopBench and DISC keep metadata.csv."""
@@ -33,41 +21,19 @@ class Waterbirds(FolderDataset):
         "https://worksheets.codalab.org/rest/bundles/"
         "0x505056d5cdea4e4eaa0e242cbfe2daa4/contents/blob/",
     )
+    by_hand = f"https://github.com/kohpangwei/group_DRO links to {ORIGINAL}.tar.gz."
 
     def load(self) -> Data:
-        metadata = self._find_metadata()
-        examples: dict[str, list[tuple[str, int, int]]] = {name: [] for name in SPLITS}
-        for row in read_table(metadata, ["img_filename", "y", "split", "place"]):
-            split = SPLITS[row.code("split", SPLITS)]
+        metadata = self.find(LAYOUTS, "metadata.csv")
+        columns = ["img_filename", "y", "split", "place"]
+        splits: dict[str, list[Example]] = {name: [] for name in SPLITS}
+        for row in read_table(metadata, columns, unique="img_filename"):
             file = row.text("img_filename").replace("\\", "/")
-            if not (metadata.parent / file).is_file():
-                raise row.error(
-                    f"there is no image {metadata.parent / file}. Restore it, or remove the row."
-                )
-            examples[split].append((file, row.code("y", CLASSES), row.code("place", PLACES)))
-        return Data(
-            classes=CLASSES,
-            groups={f"{label}_on_{place}": place for label in CLASSES for place in PLACES},
-            splits={name: _split(metadata.parent, rows) for name, rows in examples.items() if rows},
-        )
+            label = row.code("y", CLASSES)
+            group = label * len(PLACES) + row.code("place", PLACES)
+            example = Example(file, row.image(metadata.parent, file), label, group)
+            splits[SPLITS[row.code("split", SPLITS)]].append(example)
+        return assemble(CLASSES, crossed(CLASSES, PLACES, "_on_"), splits)
 
-    def _find_metadata(self) -> Path:
-        for layout in LAYOUTS:
-            if (metadata := self.folder / layout / "metadata.csv").is_file():
-                return metadata
-        problem = "holds no metadata.csv" if self.folder.is_dir() else "is not a folder"
-        raise SettingError(
-            "root",
-            f"{self.folder} {problem}. Point root at your copy of Waterbirds, "
-            "or run `bench data get waterbirds`.",
-        )
-
-
-def _split(folder: Path, examples: list[tuple[str, int, int]]) -> Split:
-    files, labels, places = zip(*examples, strict=True)
-    return Split(
-        ids=files,
-        inputs=ImageFiles([folder / file for file in files]),
-        labels=np.array(labels),
-        groups=np.array(labels) * len(PLACES) + np.array(places),
-    )
+    def published_sizes(self) -> dict[str, int]:
+        return {"train": 4795, "val": 1199, "test": 5794}

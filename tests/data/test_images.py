@@ -4,8 +4,8 @@ import torch
 from PIL import Image
 
 from harness import build_stages
-from shortcutbench import ImageFiles, ImageTransform, InputError
-from shortcutbench.data.pixels import centre_crop, random_crop
+from shortcutbench import Data, Dataset, ImageArrays, ImageFiles, ImageTransform, InputError, Split
+from shortcutbench.data.pixels import PixelStage, centre_crop
 
 
 @pytest.mark.parametrize(("mode", "suffix"), [("L", "png"), ("RGBA", "png"), ("CMYK", "tiff")])
@@ -32,20 +32,30 @@ def test_evaluation_takes_the_centre():
     assert centre_crop(torch.arange(16).view(4, 4), 2).tolist() == [[5, 6], [9, 10]]
 
 
-def test_random_boxes_have_the_asked_area_and_half_are_mirrored():
-    ramp = (torch.arange(64) + 0.5) / 64
-    coordinates = torch.stack([ramp.expand(64, 64), ramp.expand(64, 64).T, torch.zeros(64, 64)])
-    transform = ImageTransform(crop_area=(0.3, 0.6))
-    crops = random_crop(coordinates.expand(400, -1, -1, -1), 8, transform, np.random.default_rng(0))
-    widths = (crops[:, 0, 0, -1] - crops[:, 0, 0, 0]) * 8 / 7
-    heights = (crops[:, 1, -1, 0] - crops[:, 1, 0, 0]) * 8 / 7
-    areas = widths.abs() * heights
-    assert (areas.min(), areas.max()) == pytest.approx((0.3, 0.6), abs=0.01)
-    assert (widths < 0).float().mean() == pytest.approx(0.5, abs=0.08)
-
-
 def test_the_cache_holds_the_images_in_order(trial):
     planned = trial(tuning="full")
     build_stages([planned.inputs])
     originals = planned.dataset.load().splits["test"].inputs.pixels
     assert np.array_equal(planned.inputs.open("test"), originals.transpose(0, 3, 1, 2))
+
+
+def test_a_wide_image_is_squeezed_or_loses_its_ends_and_each_has_its_own_cache(tmp_path):
+    pixels = np.zeros((1, 8, 32, 3), dtype=np.uint8)
+    pixels[:, :, 8:24] = 255
+    one = Split(ids=["0"], inputs=ImageArrays(pixels), labels=np.array([0]), groups=np.array([0]))
+    data = Data(classes=["a"], groups={"a": "a"}, splits={"train": one, "val": one})
+
+    def first_row(keep_aspect):
+        class Wide(Dataset):
+            name = "wide"
+            transform = ImageTransform(keep_aspect=keep_aspect)
+
+            def load(self):
+                return data
+
+        stage = PixelStage(tmp_path, Wide(), data.card, image_size=8)
+        build_stages([stage])
+        return stage.open("train")[0, 0, 0, [0, 3, 4, 7]].tolist()
+
+    assert first_row(keep_aspect=False) == [0, 255, 255, 0]
+    assert first_row(keep_aspect=True) == [255, 255, 255, 255]

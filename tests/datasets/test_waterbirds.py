@@ -25,7 +25,9 @@ def rewrite(tree, change, encoding="utf-8"):
 def test_the_real_data_has_the_published_counts(show, real_data, tmp_path):
     for part in (real_data / "images" / "waterbirds").glob("*.tar.gz"):
         shutil.unpack_archive(part, tmp_path)
-    splits = show(tmp_path).json()["splits"]
+    shown = show(tmp_path)
+    assert shown.err == ""
+    splits = shown.json()["splits"]
     assert {name: list(split["groups"].values()) for name, split in splits.items()} == {
         "train": [3498, 184, 56, 1057],
         "val": [467, 466, 133, 133],
@@ -57,6 +59,12 @@ SAVED_FORMS = {
     "blank rows": lambda text: "\n" + text.replace("\n", "\n,,,,,\n\n"),
     "header case": lambda text: text.replace("img_filename,y,split", "IMG_Filename,Y,Split"),
     "floats": lambda text: re.sub(r",(\d)(?=,)", r",\1.0", text),
+    "exponents": lambda text: re.sub(r",(\d)(?=,)", r",\1.000e+00", text),
+    "a title": lambda text: "My birds, 2024\nsep=,\n" + text,
+    "bars": lambda text: text.replace(",", "|"),
+    "separators at the ends": lambda text: text.replace("\n", ",\n"),
+    "a separator after the header": lambda text: text.replace("\n", ",\n", 1),
+    "an unnamed last column": lambda text: text.replace("place_filename", ""),
     "backslashes": lambda text: text.replace("Bird/", "Bird\\"),
 }
 
@@ -71,7 +79,9 @@ def test_metadata_as_people_save_it_is_the_same_data(show, tree, form):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("img_id", "My birds\nimg_id", "line 1: expected a header with one column 'img_filename'"),
+        ("Bird_1.jpg,1,", "Bird_1.jpg,", "line 3: found 5 cells under 6 columns"),
+        ("001.Bird/Bird_1.", "000.Bird/Bird_0.", "line 3: 000.Bird/Bird_0.jpg is on line 2 too"),
+        ("Bird_1.jpg", "long" * 100, "line 3: cannot use the image"),
         ("place,", "background,", "line 1: expected a header with one column 'place'"),
         ("Bird_1.jpg,1", "Bird_1.jpg,", "line 3: y is empty"),
         (
@@ -88,6 +98,22 @@ def test_metadata_as_people_save_it_is_the_same_data(show, tree, form):
 def test_broken_metadata_is_refused_with_its_line(show, tree, old, new, message):
     rewrite(tree, lambda text: text.replace(old, new, 1))
     assert f"metadata.csv, {message}" in show(tree).refusal()
+
+
+@pytest.mark.parametrize(("kept", "message"), [(0, "is empty"), (1, "has no rows")])
+def test_metadata_without_rows_is_named(show, tree, kept, message):
+    rewrite(tree, lambda text: "\n".join(text.splitlines()[:kept]))
+    assert f"metadata.csv {message}" in show(tree).refusal()
+
+
+def test_a_partial_copy_is_pointed_out(show, tree):
+    assert "not the published waterbirds: train has 8 examples, not 4,795;" in show(tree).err
+
+
+def test_stored_fingerprints_stay_valid(show, tree):
+    for number, image in enumerate(sorted(tree.rglob("*.jpg"))):
+        image.write_bytes(bytes([number]))  # JPEG encoders differ between machines.
+    assert show(tree).json()["fingerprint"] == "536268c440e5f07b"
 
 
 def test_another_encoding_is_named(show, tree):

@@ -10,7 +10,7 @@ import typer
 from shortcutbench.cli.options import AsJson, Assignments
 
 if TYPE_CHECKING:
-    from shortcutbench.data.dataset import Dataset
+    from shortcutbench.data.dataset import Data, Dataset
 
 Name = Annotated[str, typer.Argument(help="As in `bench list datasets`.")]
 
@@ -25,7 +25,7 @@ def get(
     source: Annotated[
         str | None,
         typer.Option(
-            "--from", metavar="URL|FILE", help="The archive, instead of its usual address."
+            "--from", metavar="URL|FILE", help="A tar or zip archive, instead of the usual one."
         ),
     ] = None,
     sha256: Annotated[str | None, typer.Option(help="Refuse an archive with another hash.")] = None,
@@ -40,6 +40,7 @@ def get(
         return
     logger.info("Terms of %s: %s", name, dataset.terms)
     download(dataset, source, sha256)
+    _load(dataset)
     print(dataset.folder)
 
 
@@ -48,7 +49,7 @@ def show(name: Name, assignments: Assignments = None, as_json: AsJson = False) -
     """Print a dataset's split sizes, group counts and fingerprint."""
     from shortcutbench.report.text import markdown_table
 
-    card = _dataset(name, assignments or []).load().card
+    card = _load(_dataset(name, assignments or [])).card
     sizes = card.group_sizes
     if as_json:
         splits = {
@@ -61,6 +62,18 @@ def show(name: Name, assignments: Assignments = None, as_json: AsJson = False) -
     ]
     rows.append({"Group": "all", **{split: f"{sum(sizes[split].values()):,}" for split in sizes}})
     print(f"{markdown_table(rows)}\n\nFingerprint: {card.fingerprint}")
+
+
+def _load(dataset: "Dataset") -> "Data":
+    data = dataset.load()
+    differences = [
+        f"{split} has {found:,} examples, not {size:,}"
+        for split, size in dataset.published_sizes().items()
+        if (found := len(data.splits.get(split, ()))) != size
+    ]
+    if differences:
+        logger.warning("this is not the published %s: %s.", dataset.name, "; ".join(differences))
+    return data
 
 
 def _dataset(name: str, assignments: list[str]) -> "Dataset":

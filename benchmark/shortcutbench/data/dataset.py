@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortcutbench.data.images import Images, ImageTransform
-from shortcutbench.errors import InputError
+from shortcutbench.errors import InputError, SettingError
 from shortcutbench.files import data_folder
 from shortcutbench.hashing import digest
 from shortcutbench.settings import Plugin
@@ -105,18 +106,36 @@ class Dataset(Plugin):
     def load(self) -> Data:
         """Read the examples, or raise an `InputError` that says what is wrong with the files."""
 
+    def published_sizes(self) -> Mapping[str, int]:
+        """The size of each split in a whole copy, so that `bench data` can warn of another."""
+        return {}
+
 
 class FolderDataset(Dataset):
-    """A dataset that lies in a folder, which `bench data get` can fill from a tar archive."""
+    """A dataset that lies in a folder, which `bench data get` can fill from an archive."""
 
     urls: ClassVar[tuple[str, ...]] = ()
     """Addresses of the archive, tried in order."""
+    by_hand: ClassVar[str] = ""
+    """Where a person can get the files: a sentence, for when no address serves them."""
 
     root: Path | None = None
 
     @property
     def folder(self) -> Path:
         return self.root or data_folder() / self.name
+
+    def find(self, folders: Sequence[str], *names: str) -> Path:
+        """The first of `names` that exists, in the first of the root's `folders` that has one."""
+        for folder, name in product(folders, names):
+            if (path := self.folder / folder / name).exists():
+                return path
+        problem = f"holds no {names[0]}" if self.folder.is_dir() else "is not a folder"
+        raise SettingError(
+            "root",
+            f"{self.folder} {problem}. Point root at your copy of {self.name}, "
+            f"or run `bench data get {self.name}`.",
+        )
 
 
 @lru_cache(maxsize=2)

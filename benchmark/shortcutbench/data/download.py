@@ -1,18 +1,16 @@
 """Fetch a dataset's archive, check it and unpack it. Its folder appears only once it loads."""
 
-import gzip
 import logging
-import shutil
+import os
 import sys
-import tarfile
-import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pooch
 
+from shortcutbench.data.archives import unpack
 from shortcutbench.data.dataset import FolderDataset
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import InputError, SettingError, summarize
 from shortcutbench.files import atomic_folder
 from shortcutbench.hashing import sha256_of
 
@@ -37,13 +35,19 @@ def download(dataset: FolderDataset, source: str | None, sha256: str | None) -> 
         try:
             _install(dataset, candidate, sha256)
         except InputError as error:
-            causes.append(f"\n  {candidate}: {error}")
+            causes.append(f"  {candidate}: {error}")
         else:
             return
-    raise InputError(
-        f"could not get {dataset.name}.{''.join(causes)}\nDownload the archive by hand, then run "
-        f"`bench data get {dataset.name} --from FILE`, or unpack it into {folder}."
-    )
+    lines = [
+        f"could not get {dataset.name}."
+        if causes
+        else f"{dataset.name} has no automatic download.",
+        *causes,
+        dataset.by_hand,
+        f"Download the archive by hand, then run `bench data get {dataset.name} --from FILE`, "
+        f"or unpack it into {folder}.",
+    ]
+    raise InputError("\n".join(filter(None, lines)))
 
 
 def _install(dataset: FolderDataset, source: str, sha256: str | None) -> None:
@@ -56,13 +60,25 @@ def _install(dataset: FolderDataset, source: str, sha256: str | None) -> None:
             raise InputError("the archive is empty.")
         if sha256 and (found := sha256_of(archive)) != sha256.strip().lower():
             raise InputError(f"its SHA-256 is {found}, not {sha256}.")
-        _unpack(archive, draft)
-        dataset.model_copy(update={"root": draft}).load()
+        unpack(archive, draft)
+        try:
+            dataset.model_copy(update={"root": draft}).load()
+        except SettingError as error:
+            # Its advice on the root would be about the draft, which the user never sees.
+            held = ", ".join(sorted(path.name for path in draft.iterdir())[:5]) or "nothing"
+            raise InputError(f"it holds {held}, and no whole copy of {dataset.name}.") from error
+        except InputError as error:
+            raise InputError(str(error).replace(f"{draft}{os.sep}", "")) from error
 
 
 def _fetch(source: str, scratch: Path) -> Path:
     if not source.startswith(("http://", "https://")):
-        if not (local := Path(source).expanduser()).is_file():
+        local = Path(source).expanduser()
+        if local.is_dir():
+            raise InputError(
+                "this is a folder. Use it where it is, by making it the dataset's root."
+            )
+        if not local.is_file():
             raise InputError("no such file.")
         return local
     archive = scratch / "archive"
@@ -71,24 +87,3 @@ def _fetch(source: str, scratch: Path) -> Path:
     except OSError as error:
         raise InputError(f"the download failed ({summarize(error)}).") from error
     return archive
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    """Copy out plain files only, and only below `folder`.
-
-    tarfile's own filters would do this, but Python has them only from 3.11.4.
-    """
-    try:
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                target = (folder / member.name).resolve()
-                if not (target.is_relative_to(folder) and (member.isfile() or member.isdir())):
-                    raise InputError(f"{member.name!r} is a link, or lies outside the archive.")
-                if content := tar.extractfile(member):
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    with target.open("wb") as file:
-                        shutil.copyfileobj(content, file)
-            # gzip checks its checksum only on reaching the end of the stream.
-            tar.fileobj.read(-1)
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InputError(f"not a complete tar archive ({summarize(error)}).") from error

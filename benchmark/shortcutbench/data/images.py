@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,20 +67,36 @@ class ImageArrays:
 class ImageTransform(Settings):
     """How a dataset's images reach the model.
 
-    Each is resized to a square `margin` times the model's size. Evaluation takes the centre of
-    that square. Augmentation takes a random box from it, and mirrors half of them if `flip` is set.
+    Each is made a square `margin` times the model's size. Evaluation takes the centre of that
+    square. Augmentation takes a random box from it, and then flips, rotates and recolours that.
     """
 
     margin: float = 1.0
+    keep_aspect: bool = False
+    """Make the square by cutting off the ends of the longer side, instead of squeezing it."""
     crop_area: tuple[float, float] = (0.7, 1.0)
     crop_aspect: tuple[float, float] = (3 / 4, 4 / 3)
     flip: bool = True
+    """Swap left and right in half of the images."""
+    vertical_flip: bool = False
+    rotation: float = 0.0
+    """The largest angle either way, in degrees."""
+    hue: float = 0.0
+    """The largest shift either way, as a share of the colour circle."""
 
     def stored_size(self, image_size: int) -> int:
         return round(image_size * self.margin)
 
+    def stored_identity(self, image_size: int) -> dict[str, Any]:
+        """All that decides the squares. The default framing adds nothing, to keep stored keys."""
+        framing = {"keep_aspect": True} if self.keep_aspect else {}
+        return {"stored_size": self.stored_size(image_size), **framing}
 
-def decode(images: Images, rows: Sequence[int], size: int) -> NDArray[np.uint8]:
+
+def decode(
+    images: Images, rows: Sequence[int], size: int, keep_aspect: bool = False
+) -> NDArray[np.uint8]:
     """The given images as squares, of shape (rows, 3, size, size)."""
-    squares = [images.open(row).resize((size, size), Image.Resampling.BILINEAR) for row in rows]
+    to_square = ImageOps.fit if keep_aspect else Image.Image.resize
+    squares = [to_square(images.open(row), (size, size), Image.Resampling.BILINEAR) for row in rows]
     return np.stack([np.asarray(square) for square in squares]).transpose(0, 3, 1, 2)

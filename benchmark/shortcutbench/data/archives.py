@@ -1,0 +1,71 @@
+"""Unpack a tar or zip archive, checking it on the way."""
+
+import gzip
+import lzma
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from shortcutbench.errors import InputError, summarize
+
+Members = Iterator[tuple[str, IO[bytes] | None]]
+"""The name and content of everything but folders. A link or a device has no content."""
+
+DAMAGE = (
+    EOFError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Copy out plain files only, and only below `folder`.
+
+    tarfile's own filters would do this, but Python has them only from 3.11.4.
+    """
+    with archive.open("rb") as file:
+        # Told by its start, since a download has no name and a cut-off zip has no end.
+        is_zip = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+    try:
+        for name, content in _zip_members(archive) if is_zip else _tar_members(archive):
+            target = (folder / name).resolve()
+            if content is None or not target.is_relative_to(folder):
+                raise InputError(f"{name!r} is a link, or lies outside the archive.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with content, target.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+    except DAMAGE as error:
+        raise InputError(f"not a complete tar or zip archive ({summarize(error)}).") from error
+
+
+def _tar_members(archive: Path) -> Members:
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if not member.isdir():
+                yield member.name, tar.extractfile(member) if member.isfile() else None
+        # gzip checks its checksum only on reaching the end of the stream.
+        tar.fileobj.read(-1)
+
+
+def _zip_members(archive: Path) -> Members:
+    with zipfile.ZipFile(archive) as zipped:
+        for member in zipped.infolist():
+            # Windows PowerShell writes backslashes.
+            name = member.filename.replace("\\", "/")
+            if name.endswith("/"):
+                continue
+            try:
+                content = None if stat.S_ISLNK(member.external_attr >> 16) else zipped.open(member)
+            except RuntimeError as error:
+                raise InputError(
+                    f"{name!r} is encrypted, or compressed in a way that Python cannot read."
+                ) from error
+            yield name, content

@@ -1,0 +1,66 @@
+"""What the datasets of image files share: from lists of examples to `Data`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from shortcutbench import Data, ImageFiles, InputError, Split
+
+SPLITS = ("train", "val", "test")
+"""In the order of the codes that metadata files give them."""
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
+
+
+class Example(NamedTuple):
+    id: str
+    """The same in every layout and on every computer, since the fingerprint covers it."""
+    image: Path
+    label: int
+    group: int
+
+
+def assemble(
+    classes: Sequence[str], groups: Mapping[str, str], splits: Mapping[str, Sequence[Example]]
+) -> Data:
+    filled = {name: _split(examples) for name, examples in splits.items() if examples}
+    return Data(classes=classes, groups=groups, splits=filled)
+
+
+def crossed(classes: Sequence[str], attributes: Sequence[str], joint: str = "_") -> dict[str, str]:
+    """A group for each class and attribute, numbered label * len(attributes) + attribute."""
+    return {f"{label}{joint}{value}": value for label in classes for value in attributes}
+
+
+def innermost(folder: Path) -> Path:
+    """Kaggle, and unpacking on Windows, put a folder inside another of the same name."""
+    return folder / folder.name if (folder / folder.name).is_dir() else folder
+
+
+def list_folder(root: Path, folder: str, label: int, group: int) -> list[Example]:
+    """One group's images, by name: each file system lists them in an order of its own."""
+    names = sorted(path.name for path in (root / folder).glob("*") if _is_image(path))
+    if not names:
+        raise InputError(f"there are no images in {root / folder}. Unpack the whole archive.")
+    return [Example(f"{folder}/{name}", root / folder / name, label, group) for name in names]
+
+
+def val_and_test(examples: Sequence[Example], test_share: float) -> dict[str, list[Example]]:
+    """The members that scikit-learn's `train_test_split` gives with `random_state=0`."""
+    shuffled = [examples[at] for at in np.random.RandomState(0).permutation(len(examples))]
+    cut = math.ceil(test_share * len(examples))
+    return {"val": shuffled[cut:], "test": shuffled[:cut]}
+
+
+def _is_image(path: Path) -> bool:
+    # macOS leaves a hidden ._NAME.jpg beside each file that it copies or archives.
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def _split(examples: Sequence[Example]) -> Split:
+    ids, images, labels, groups = zip(*examples, strict=True)
+    return Split(
+        ids=ids, inputs=ImageFiles(images), labels=np.array(labels), groups=np.array(groups)
+    )
