@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from shortcutbench import Batch, Classifier, DataCard, EarlierRun, InputError, Method, Trainer
+from shortcutbench import Batch, Classifier, EarlierRun, Method, Trainer
 
 
 class Problem(NamedTuple):
@@ -36,6 +36,7 @@ class AFR(Method):
 
     name = "afr"
     citation = "Qiu, Potapczynski, Izmailov and Wilson, ICML 2023, arXiv 2306.11074"
+    needs_head = "linear"
     uses_sampler = False
     search_space = {"gamma": {"loguniform": [1.0, 20.0]}, "penalty": {"loguniform": [1e-3, 0.3]}}
 
@@ -51,12 +52,6 @@ class AFR(Method):
         erm = PartialERM(held_out=self.held_out)
         budget, train = self.first_stage_budget, self.first_stage_train
         return {"erm": EarlierRun(erm, budget, train, continued=True)}
-
-    def adapt(self, model: Classifier, data: DataCard) -> None:
-        if not any(parameter.requires_grad for parameter in model.head.parameters()):
-            raise InputError(
-                "afr retrains the head, which this tuning leaves fixed. Choose another tuning."
-            )
 
     def setup(self, trainer: Trainer) -> None:
         rows = torch.from_numpy(held_out_rows(trainer, self.held_out))
@@ -102,4 +97,4 @@ def example_weights(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
 
 
 def _flat_head(model: Classifier) -> Tensor:
-    return parameters_to_vector(p for p in model.head.parameters() if p.requires_grad)
+    return parameters_to_vector(model.head.parameters())

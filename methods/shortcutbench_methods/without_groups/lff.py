@@ -28,11 +28,11 @@ class LfF(Method):
 
     _biased: Learner
     _averages: Tensor
-    """Of shape (2, training examples): B's, then D's. NaN until an example is first seen."""
+    """Of shape (2, training examples): B's, then D's. Negative until an example is first seen."""
 
     def setup(self, trainer: Trainer) -> None:
         self._biased = trainer.companion()
-        self._averages = torch.full((2, len(trainer.train)), torch.nan, device=trainer.device)
+        self._averages = torch.full((2, len(trainer.train)), -1.0, device=trainer.device)
 
     def step(self, trainer: Trainer, batch: Batch) -> None:
         logits = trainer.forward(batch).logits
@@ -53,12 +53,12 @@ def generalized(cross_entropies: Tensor, q: float) -> Tensor:
 
 
 def moving_average(averages: Tensor, latest: Tensor, decay: float) -> Tensor:
-    return latest.where(averages.isnan(), decay * averages + (1 - decay) * latest)
+    return latest.where(averages < 0, decay * averages + (1 - decay) * latest)
 
 
 def scaled_by_class(losses: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Divide each row of `losses` by its maximum within each column's class. NaN counts as 0."""
-    losses = losses.nan_to_num()
+    """Divide each row of `losses` by its maximum within each class. Unseen examples get 0."""
+    losses = losses.clamp(min=0)
     # The floor keeps a class that is fitted perfectly from dividing 0 by 0.
     floor = losses.new_full((len(losses), classes), torch.finfo(losses.dtype).tiny)
     return losses / floor.scatter_reduce(1, labels.expand_as(losses), losses, "amax")[:, labels]

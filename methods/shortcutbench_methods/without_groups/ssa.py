@@ -73,9 +73,10 @@ class SSA(Method):
         return self
 
     def stages(self) -> Mapping[str, EarlierRun]:
+        shared = {"folds": self.folds, "threshold": self.threshold}
         return {
             f"fold_{fold}": EarlierRun(
-                AttributePredictor(fold=fold, folds=self.folds, threshold=self.threshold),
+                AttributePredictor.parse(shared | {"fold": fold}),
                 self.first_stage_budget,
                 self.first_stage_train,
             )

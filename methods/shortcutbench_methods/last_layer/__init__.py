@@ -1,0 +1,1 @@
+"""Methods that retrain the head of a finished ERM model."""

@@ -1,0 +1,37 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
+
+from harness import build_stages, train
+from shortcutbench import group_means
+from shortcutbench.train.stages import stages_of, start_loop
+from shortcutbench_methods.reweighting.upweight import inverse_size_weights
+
+
+def test_worked_weights():
+    assert inverse_size_weights(torch.tensor([90, 10])).tolist() == pytest.approx([5 / 9, 5])
+
+
+@given(st.integers(1, 10**5), st.integers(1, 8))
+def test_equal_groups_give_erm(size, count):
+    assert inverse_size_weights(torch.full((count,), size)).tolist() == pytest.approx([1] * count)
+
+
+def test_the_loss_of_the_whole_split_is_the_mean_of_the_group_losses(trial):
+    planned = trial("upweight")
+    build_stages(stages_of(planned))
+    trainer = start_loop(planned, "cpu").trainer
+    method = planned.method.model_copy()
+    method.setup(trainer)
+    batch = trainer.train.batch(trainer.sample(0))
+    losses = cross_entropy(trainer.forward(batch).logits, batch.labels, reduction="none")
+    expected = group_means(losses, batch.groups, 4).mean()
+    torch.testing.assert_close(method.loss(trainer, batch), expected)
+
+
+def test_the_history_shows_groups_that_weigh_the_same(trial):
+    outcome, history = train(trial("upweight", train={"epochs": 1, "batch_size": 500}))
+    logged = [history[-1][f"train.group_weight.{name}"] for name in outcome.data.groups]
+    assert logged == pytest.approx([0.25] * 4, abs=1e-5)
