@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint speed lock
+.PHONY: demo test test-cluster lint speed lock
 
 demo: $(INSTALLED)
 	$(BIN)/bench sweep sweeps/cpt_c_grid.yaml
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/cluster
+
+# A two-node cluster, and the short form of the fault script.
+test-cluster: $(INSTALLED)
+	$(BIN)/pytest tests/cluster
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -18,6 +22,7 @@ lint: $(INSTALLED)
 
 speed: $(INSTALLED)
 	$(BIN)/python speed/cpt_step.py
+	$(BIN)/python speed/sweep_overhead.py
 
 # The lock file serves as constraints, so that each platform installs only what it needs of it.
 $(INSTALLED): pyproject.toml requirements.lock

@@ -1,7 +1,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,11 +8,10 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from harness import Finished, assignments, plan
+from processes import BENCH, environment
 from shortcutbench.cli.app import main
 from shortcutbench.store.tracking import configure_mlflow, open_experiment
 from tiny_clip import VISION, write_clip
-
-SUPPORT = Path(__file__).parent / "support"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -143,22 +141,12 @@ def sweep(bench, tmp_path, _empty_store):
 @pytest.fixture
 def start_bench(tmp_path):
     """Start `bench` as a process, which is ended with the test."""
-    home = tmp_path / "home"
-    home.mkdir()
-    # A second guard: with this file, Ray would not ask cloud metadata even if ours failed.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
     started = []
 
     def start(*arguments, **options):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")} | {
-            "HOME": str(home),
-            "PYTHONPATH": str(SUPPORT),
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-            "TERM": "xterm",
-        }
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        command = [sys.executable, "-m", "shortcutbench", *map(str, arguments)]
-        started.append(subprocess.Popen(command, env=environment, text=True, **options))
+        command, variables = [*BENCH, *map(str, arguments)], environment(tmp_path / "home")
+        started.append(subprocess.Popen(command, env=variables, text=True, **options))
         return started[-1]
 
     yield start

@@ -8,6 +8,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+from processes import free_port
 from shortcutbench.sweep import jobs
 
 
@@ -18,12 +19,6 @@ def client(sweep, tmp_path):
 
 def runs_of(client):
     return client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def test_a_run_has_parameters_curves_final_metrics_and_the_config(sweep, sweep_file, bench, client):
@@ -74,6 +69,15 @@ def test_an_outage_costs_no_result_and_is_caught_up(sweep, sweep_file, client, m
     (run,) = runs_of(client)
     curve = client.get_metric_history(run.info.run_id, "curves/val.acc")
     assert (run.info.status, [point.step for point in curve]) == ("FINISHED", [1, 2, 3, 4, 5, 6])
+
+
+def test_a_run_that_another_command_made_twice_is_merged(sweep, sweep_file, client):
+    sweep(sweep_file())
+    (run,) = runs_of(client)
+    tags = {name: run.data.tags[name] for name in ("trial_key", "attempt")}
+    client.create_run(run.info.experiment_id, tags=tags)
+    sweep(sweep_file())
+    assert [kept.info.run_id for kept in runs_of(client)] == [run.info.run_id]
 
 
 def test_an_unreachable_server_is_only_a_warning(sweep, sweep_file, monkeypatch):

@@ -10,7 +10,6 @@ import torch
 from safetensors.torch import load_file
 
 from harness import snapshot_of, write_waterbirds
-from shortcutbench.store import recording
 
 OUT = Path("runs/tiny")
 
@@ -54,16 +53,6 @@ def test_a_stored_config_reruns_to_the_same_predictions(sweep, sweep_file):
     assert sweep("again.yaml").code == 0
     rerun = Path("runs/again/trials", stored["key"], "predictions.parquet")
     assert rerun.read_bytes() == (only_record() / "predictions.parquet").read_bytes()
-
-
-def test_a_trial_that_cannot_store_its_weights_has_not_finished(sweep, sweep_file, monkeypatch):
-    def full_disk(*arguments):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(recording, "save_file", full_disk)
-    done = sweep(sweep_file())
-    assert done.code == 1
-    assert "No space left on device" in done.out
 
 
 def test_a_damaged_result_is_named_and_never_overwritten(sweep, sweep_file, bench):

@@ -14,6 +14,7 @@ import torch
 from shortcutbench import EarlierRun, Method
 from shortcutbench_datasets.colored_digits import ColoredDigits
 from shortcutbench_methods.reweighting.balanced import Balanced
+from shortcutbench_methods.reweighting.group_dro import GroupDRO
 
 
 class Faulty(Method):
@@ -21,7 +22,7 @@ class Faulty(Method):
 
     name = "sample_faulty"
 
-    fault: Literal["raise", "exit", "die", "nan", "hang", "peek", "litter"]
+    fault: Literal["raise", "exit", "die", "nan", "hang", "peek", "litter", "memory", "sigterm"]
     cure: Path | None = None
 
     def loss(self, trainer, batch):
@@ -35,6 +36,12 @@ class Faulty(Method):
                 sys.exit(3)
             case "die":
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "sigterm" if trainer.step == 3:
+                self.cure.touch()
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(2)
+            case "memory":
+                torch.empty(2**60, dtype=torch.uint8)
             case "hang":
                 time.sleep(0.5)
             case "peek":
@@ -46,6 +53,19 @@ class Faulty(Method):
                 torch.set_grad_enabled(False)
                 raise ValueError("after changing the process")
         return loss
+
+
+class Paced(GroupDRO):
+    """GroupDRO that takes its time while the file `brake` exists, so that it can be interrupted."""
+
+    name = "sample_paced"
+
+    brake: Path
+
+    def step(self, trainer, batch):
+        if self.brake.exists():
+            time.sleep(0.03)
+        super().step(trainer, batch)
 
 
 class Spy(Method):

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from harness import snapshot_of, write_waterbirds
+from processes import free_port
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
 HUGE_GRID = f"{{grid: {list(range(1, 101))}}}"
@@ -120,12 +121,19 @@ def test_a_mistake_in_the_file_is_located_and_nothing_is_written(
         (["--set", "seeds=[0"], "--set seeds=[0: while parsing a flow sequence"),
         (["--set", "model.image_size=2"], "model.image_size: hf_vit gives no features for 2 px"),
         (["--out", "tiny.yaml/runs"], "tiny.yaml is not a folder that you can write to"),
+        (["--address", "auto"], "--inline runs here, and --address on a cluster"),
         (["--tracking-uri", "mlruns"], "'mlruns' names neither a database nor a server"),
     ],
 )
 def test_a_mistake_in_a_flag_is_named(bench, sweep_file, flags, message, monkeypatch, tmp_path):
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
     assert message in bench("sweep", sweep_file(), "--inline", *flags).refusal()
+
+
+def test_a_cluster_that_is_not_there(bench, sweep_file):
+    dead = f"127.0.0.1:{free_port()}"
+    assert f"nothing answers at {dead}" in bench("sweep", sweep_file(), "--address", dead).refusal()
+    assert "HOST:PORT" in bench("sweep", sweep_file(), "--address", f"ray://{dead}").refusal()
 
 
 def test_a_missing_sweep_file(bench):

@@ -6,44 +6,12 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
-from pathlib import Path
 
-import psutil
 import pytest
 from mlflow import MlflowClient
 
-import half_gpus
-
-
-class Watcher:
-    """Notes the processes below a command, and every address that they use."""
-
-    def __init__(self, command):
-        self.command = command
-        self.processes, self.command_lines, self.addresses = set(), set(), set()
-
-    def until(self, condition, timeout=240):
-        deadline = time.monotonic() + timeout
-        while not condition():
-            assert time.monotonic() < deadline
-            self._look()
-            time.sleep(0.2)
-
-    def survivors(self):
-        _, alive = psutil.wait_procs(self.processes, timeout=5)
-        return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-
-    def _look(self):
-        with suppress(psutil.Error):
-            root = psutil.Process(self.command.pid)
-            self.processes |= set(root.children(recursive=True))
-            for process in [root, *self.processes]:
-                with suppress(psutil.Error):
-                    self.command_lines.add(" ".join(process.cmdline()))
-                    for connection in process.net_connections():
-                        self.addresses |= {a.ip for a in (connection.laddr, connection.raddr) if a}
+from processes import Watcher, environment
 
 
 def is_loopback(address):
@@ -126,13 +94,12 @@ def test_live_progress_and_ctrl_c(start_bench, sweep_file, sweep, bench, tmp_pat
     (tmp_path / "cure").touch()
     assert sweep(file, train__steps=900).code == 0
     assert status() == ("finished", "FINISHED")
+    assert bench("trials", "runs/tiny", "--format", "json").json()[0]["resumed_from_step"] > 0
 
 
 def test_trials_with_half_a_gpu_share_one(tmp_path):
     """The GPU is only declared, which is all that Ray's scheduling looks at."""
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    environment = os.environ | {"HOME": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
-    environment["PYTHONPATH"] = str(Path(half_gpus.__file__).parent)
+    variables = environment(tmp_path / "home") | {"CUDA_VISIBLE_DEVICES": "0"}
     script = "import half_gpus; half_gpus.run_two()"
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=240)
+    subprocess.run([sys.executable, "-c", script], env=variables, check=True, timeout=240)
     assert [path.read_text() for path in tmp_path.glob("*.seen")] == ["cuda:0", "cuda:0"]

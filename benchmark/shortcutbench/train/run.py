@@ -95,7 +95,7 @@ def run_trial(
         )
         if not goes_on:
             raise StoppedError
-        if checkpoints.is_due():
+        if loop.trainer.step and checkpoints.is_due():
             checkpoints.save({"loop": loop.state(), "choices": _choices_state(choices)})
         context.on_progress(loop.trainer.step, loop.trainer.total_steps)
 

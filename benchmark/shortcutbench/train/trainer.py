@@ -64,7 +64,7 @@ class Trainer:
         passes = self._learners[0].passes
         if model.batch_norms:
             self._gradients_by_group = passes.repeated_gradients
-        elif trial.model.tuning.routes_examples:
+        elif model.routes_examples:
             self._gradients_by_group = passes.routed_gradients
         else:
             self._gradients_by_group = passes.split_gradients

@@ -1,0 +1,32 @@
+# One image for CPU and GPU: torch's wheels bring the CUDA libraries, and the host brings the driver.
+FROM python:3.11-slim-bookworm
+
+# KubeRay's health checks can call wget.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/*
+
+WORKDIR /app
+COPY pyproject.toml requirements.lock README.md LICENSE ./
+COPY benchmark benchmark
+COPY methods methods
+COPY datasets datasets
+RUN pip install --no-cache-dir --constraint requirements.lock '.[cluster]'
+COPY sweeps sweeps
+COPY deploy/ray-node.sh /usr/local/bin/ray-node
+
+# KubeRay calls `ray start` itself, so the image too takes the precautions of ray-node.sh.
+RUN useradd --create-home --uid 1000 bench \
+    && install --directory --owner bench /shared \
+    && echo '{}' >/home/bench/ray_bootstrap_config.yaml
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9 \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    MLFLOW_MODEL_CATALOG_URI="" \
+    BENCH_CACHE=/shared/cache \
+    BENCH_DATA=/shared/data \
+    HF_HOME=/shared/huggingface
+
+USER 1000
+WORKDIR /shared
+CMD ["bench", "sweep", "/app/sweeps/cpt_c_grid.yaml"]

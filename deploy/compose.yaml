@@ -1,0 +1,67 @@
+# A Ray head, its workers, and MLflow on PostgreSQL. docs/clusters.md shows how to use them.
+name: shortcutbench
+
+x-ray-node: &ray-node
+  build: ..
+  image: shortcutbench
+  init: true
+  shm_size: 2gb
+  stop_grace_period: 30s
+  volumes: ["shared:/shared"]
+  environment:
+    RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set RAY_AUTH_TOKEN to a long random string}
+    MLFLOW_TRACKING_URI: http://mlflow:5000
+
+services:
+  head:
+    <<: *ray-node
+    command: [ray-node, --head, --port=6379, --num-cpus=0, --dashboard-host=0.0.0.0]
+    ports: ["127.0.0.1:8265:8265"]
+    healthcheck:
+      test: [CMD, ray, health-check, --address=127.0.0.1:6379]
+      interval: 10s
+      retries: 12
+
+  worker:
+    <<: *ray-node
+    command: [ray-node, --address=head:6379]
+    restart: on-failure
+    depends_on:
+      head: {condition: service_healthy}
+    # With NVIDIA's container toolkit on the host, add:
+    # gpus: all
+
+  mlflow:
+    build: ..
+    image: shortcutbench
+    command:
+      - mlflow
+      - server
+      - --host=0.0.0.0
+      - --workers=1
+      - --allowed-hosts=mlflow:5000,localhost:5000,127.0.0.1:5000
+      - --backend-store-uri=postgresql+psycopg://mlflow@postgres/mlflow
+      - --artifacts-destination=/shared/mlartifacts
+    environment:
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
+      MLFLOW_SERVER_ENABLE_JOB_EXECUTION: "false"
+    # MLflow has no login, so only this machine may reach it.
+    ports: ["127.0.0.1:5000:5000"]
+    volumes: ["shared:/shared"]
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: mlflow
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=mlflow]
+      interval: 5s
+      retries: 12
+
+volumes:
+  shared:
+  postgres:

@@ -1,0 +1,51 @@
+# A sweep as a KubeRay job (KubeRay 1.6 or later). Push the Dockerfile's image to your registry and
+# name it below. The claim `shortcutbench` must be ReadWriteMany: records, data and cache lie there.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: shortcutbench
+spec:
+  entrypoint: >-
+    bench sweep /app/sweeps/cpt_c_grid.yaml --out /shared/runs/cpt_c_grid
+    --tracking-uri sqlite:////shared/runs/mlflow.db
+  # A new attempt carries on from the records and checkpoints of the last.
+  backoffLimit: 3
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    authOptions:
+      mode: token
+    headGroupSpec:
+      rayStartParams:
+        num-cpus: "0"
+      template:
+        spec:
+          securityContext: {runAsNonRoot: true, fsGroup: 1000}
+          containers:
+            - name: ray-head
+              image: shortcutbench:0.1.0
+              resources:
+                limits: {cpu: "2", memory: 8Gi}
+              volumeMounts:
+                - {name: shared, mountPath: /shared}
+          volumes:
+            - {name: shared, persistentVolumeClaim: {claimName: shortcutbench}}
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 2
+        minReplicas: 2
+        maxReplicas: 2
+        rayStartParams: {}
+        template:
+          spec:
+            securityContext: {runAsNonRoot: true, fsGroup: 1000}
+            terminationGracePeriodSeconds: 30
+            containers:
+              - name: ray-worker
+                image: shortcutbench:0.1.0
+                resources:
+                  limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
+                volumeMounts:
+                  - {name: shared, mountPath: /shared}
+            volumes:
+              - {name: shared, persistentVolumeClaim: {claimName: shortcutbench}}

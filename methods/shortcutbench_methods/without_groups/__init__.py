@@ -1,0 +1,1 @@
+"""Methods that need no group labels on the training split."""
