@@ -46,18 +46,18 @@ def write_lines(path, lines, end="\n"):
     path.write_bytes("".join(line + end for line in lines).encode())
 
 
-def write_celeba(root, tables="txt", images="img_align_celeba", folders=(".", ".")):
-    """Ten faces in each split. `folders` are those of the attribute and the split table."""
+def write_celeba(root, tables="txt", images="img_align_celeba", folders=(".", "."), size=10):
+    """`size` faces in each split. `folders` are those of the attribute and the split table."""
     faces, splits = [], []
-    for n in range(30):
+    for n in range(3 * size):
         name, group = f"{n + 1:06}.jpg", GROUP_CYCLE[n % 10]
         write_image(root / images / name, seed=n)
         values = [1 if (n + column) % 3 else -1 for column in range(40)]
         values[9], values[20] = (1 if flag else -1 for flag in divmod(group, 2))
         faces.append((name, values))
-        splits.append((name, n // 10))
+        splits.append((name, n // size))
     if tables == "txt":
-        face_lines = ["30", " ".join(CELEBA_ATTRIBUTES) + " "]
+        face_lines = [str(3 * size), " ".join(CELEBA_ATTRIBUTES) + " "]
         face_lines += [name + "".join(f"{v:3}" for v in values) for name, values in faces]
         split_lines = [f"{name} {split}" for name, split in splits]
     else:

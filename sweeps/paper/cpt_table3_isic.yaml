@@ -1,0 +1,39 @@
+# Table 3 of the CPT paper (arXiv 2403.02695), on ISIC. It reports auroc.
+# The paper quotes its baselines from DISC's, so they have the values in DISC's code, unless a
+# comment says otherwise. Our choice is to give them CPT's augmentation, groups and trap set.
+# DISC's code groups by hair alone, and changes the trap set with the seed. For all five, add
+# --set 'dataset.trap_set={grid: [1, 2, 3, 4, 5]}'.
+name: cpt_table3_isic
+dataset: {name: isic, trap_set: 5}
+model: {backbone: "timm:resnet50.tv_in1k", tuning: full}
+train: {optimizer: sgd, epochs: 100, batch_size: 16, lr: 1e-3, weight_decay: 1e-5, augment: true}
+seeds: [0, 1, 2]
+search: {draws: 4}  # Enough to try every choice below.
+runs:
+  - method: {grid: [erm, upweight, group_dro, lisa]}  # LISA has this project's defaults.
+  - method: {name: jtt, repeats: 10}  # DISC's code weighs the errors by 10 instead.
+
+  # The environments are the photos with hair and those without.
+  - method: {name: irm, penalty_weight: 1, warmup: 0}
+  - method: {name: ib_irm, penalty_weight: 1, bottleneck_weight: 10, warmup: 0}
+  - method: {name: vrex, penalty_weight: 10, warmup: 0}  # DomainBed's weight.
+  - method: {name: coral, penalty_weight: 0.1}
+  - method: {name: fish, meta_lr: {choice: [1e-4, 0.05, 0.1, 0.5]}}  # DISC's, then DomainBed's.
+  - method: {name: dm_ada, adversarial_weight: 0}
+
+  # The concepts are generated. For the authors' bank, add --set method.concepts=FOLDER.
+  - method: {name: disc, clusters: 3, rounds: 50, first_stage_train: {epochs: 100, lr: 1e-3}}
+    train: {lr: 5e-4}
+
+  # The authors' launch scripts. Their code runs the epo form, and their paper describes the other.
+  - method: {name: cpt, form: {grid: [paper, epo]}}
+    model:
+      backbone: timm:vit_base_patch16_224.orig_in21k
+      tuning: {name: visual_prompt, length: 5}
+    train:
+      epochs: 50
+      lr: 3e-3
+      weight_decay: 1e-2
+      clip_norm: 1
+      sampler: {name: balanced, power: 1.5}
+      eval_every: 30
