@@ -45,9 +45,10 @@ def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
         listed = find_listed(name)
         return BackboneSource(reference, listed.weights.parent, listed.revision, False, listed)
     if library == "hf":
-        folder = _from_hub(name)
+        # transformers may have cached the weights alone, without the images' normalisation.
+        folder = _from_hub(name, expected="preprocessor_config.json")
     elif library == "timm":
-        folder = _from_hub(_timm_repository(name))
+        folder = _from_hub(_timm_repository(name), expected="config.json")
     else:
         folder = (relative_to / Path(reference).expanduser()).resolve()
         if not folder.is_dir():
@@ -71,7 +72,7 @@ def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, expected: str) -> Path:
     """The cached copy wins: sweeps then work offline, and new uploads do not change their keys."""
     from huggingface_hub import snapshot_download
 
@@ -88,7 +89,7 @@ def _from_hub(name: str) -> Path:
         )
 
     try:
-        if _is_complete(folder := snapshot(cached=True)):
+        if _is_complete(folder := snapshot(cached=True)) and (folder / expected).exists():
             return folder
     except (OSError, ValueError):
         logger.info("downloading %s", name)

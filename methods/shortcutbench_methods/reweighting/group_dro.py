@@ -48,8 +48,12 @@ class GroupDRO(Method):
         if self.form == "argmax":
             weights = one_hot(losses.argmax(), len(losses))
         else:
-            rise = self.eta * (losses.detach() + self._bonus)
-            self._log_weights = (self._log_weights + rise).log_softmax(0)
+            self._log_weights = ascend(self._log_weights, losses + self._bonus, self.eta)
             weights = self._log_weights.exp()
         trainer.log_weights(weights)
         return (weights * losses).sum()
+
+
+def ascend(log_weights: Tensor, losses: Tensor, eta: float) -> Tensor:
+    """One exponentiated-gradient step towards the groups with high losses."""
+    return (log_weights + eta * losses.detach()).log_softmax(0)

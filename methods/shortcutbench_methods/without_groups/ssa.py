@@ -18,6 +18,7 @@ from shortcutbench import (
     Trainer,
     group_means,
 )
+from shortcutbench_methods.reweighting.group_dro import ascend
 from shortcutbench_methods.without_groups.attribute_predictor import AttributePredictor, folds_of
 
 
@@ -102,6 +103,5 @@ class SSA(Method):
             trainer.forward(batch).logits, batch.labels, reduction="none"
         )
         losses = group_means(example_losses, self._groups[batch.indices], len(self._bonus))
-        rise = self.eta * (losses.detach() + self._bonus)
-        self._log_weights = (self._log_weights + rise).log_softmax(0)
+        self._log_weights = ascend(self._log_weights, losses + self._bonus, self.eta)
         return (self._log_weights.exp() * losses).sum()
