@@ -39,7 +39,7 @@ runs:
         schedule: cosine
         momentum: 0.9
         weight_decay: 1e-4
-        clip_norm: 1e9  # Undoes the head's clipping, which this stage would inherit.
+        clip_norm: null
         augment: true
     train: {steps: 1000, batch_size: 100, lr: 2e-2, momentum: 0, weight_decay: 0, clip_norm: 1, eval_every: 20}
 

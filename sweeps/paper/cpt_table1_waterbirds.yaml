@@ -37,7 +37,7 @@ runs:
         lr: 3e-3
         momentum: 0.9
         weight_decay: 1e-4
-        clip_norm: 1e9  # Undoes the head's clipping, which this stage would inherit.
+        clip_norm: null
         augment: true
     train: {steps: 500, batch_size: 32, lr: 1e-2, momentum: 0, weight_decay: 0, clip_norm: 1, eval_every: 5}
 

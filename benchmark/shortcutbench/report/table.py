@@ -17,7 +17,7 @@ METRICS = {
     "acc": "Per example",
 }
 SELECTED_METRICS = {"worst_class_acc": "Worst class", "auroc": "AUROC"}
-"""Shown too when they select."""
+"""Shown too when a sweep selects by them."""
 PARTS = {
     "dataset": "Dataset",
     "model.backbone": "Backbone",
@@ -51,10 +51,11 @@ def _render(rows: Sequence[Row]) -> str:
         for part in PARTS
         if part in ALWAYS_SHOWN or any(path.startswith(part) for path in varying)
     ]
+    rules = {rule for row in rows for rule in row.info.config["select"]}
     lines, notes = [], []
     for row, own in zip(rows, differences, strict=True):
         labels = _labels(row, own, shown)
-        lines.append(labels | _budget(row) | _metrics(row))
+        lines.append(labels | _budget(row) | _metrics(row, rules))
         if gaps := _gaps(row):
             notes.append(f"- {escape_markdown('; '.join(filter(None, labels.values())))}: {gaps}")
     filled = [column for column in lines[0] if any(line[column] for line in lines)]
@@ -111,10 +112,8 @@ def _budget(row: Row) -> dict[str, str]:
     }
 
 
-def _metrics(row: Row) -> dict[str, str]:
-    columns = METRICS | {
-        name: title for name, title in SELECTED_METRICS.items() if name == row.rule
-    }
+def _metrics(row: Row, rules: set[str]) -> dict[str, str]:
+    columns = METRICS | {name: title for name, title in SELECTED_METRICS.items() if name in rules}
     return {title: _cell(list(_by_seed(row, name).values())) for name, title in columns.items()}
 
 

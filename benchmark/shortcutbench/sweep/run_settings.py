@@ -102,7 +102,8 @@ class RunReader:
     def plugin(self, tree: Block, path: str, kind: registry.Kind) -> Any:
         block = tree.find(path)
         assert isinstance(block, Block)
-        values = plain(block)
+        # Inside a plugin's own mappings, what null means is the plugin's business.
+        values = {key: plain(block.entries[key], keep_nulls=True) for key in plain(block)}
         with under(path):
             name = str(values.pop("name", ""))
             if not name:

@@ -66,11 +66,11 @@ class Range:
 Node = Value | Block | Options | Range
 
 
-def plain(node: Node) -> Any:
+def plain(node: Node, keep_nulls: bool = False) -> Any:
     """The Python value of a tree that has no axes left."""
     if isinstance(node, Block):
-        entries = {key: plain(child) for key, child in node.entries.items()}
-        return {key: value for key, value in entries.items() if value is not None}
+        entries = {key: plain(child, keep_nulls) for key, child in node.entries.items()}
+        return {key: value for key, value in entries.items() if keep_nulls or value is not None}
     if isinstance(node, Value):
         return node.value
     raise node.place.error("this key takes one value, not a grid or a tuned axis.")

@@ -26,11 +26,11 @@ class Cluster(Backend):
         super().__init__()
         configure_ray()
         _check_reachable(address)
-        packages = {__name__, *(plugin.__module__ for plugin in plugins)}
-        modules = [sys.modules[name] for name in sorted({p.partition(".")[0] for p in packages})]
+        modules = {__name__, *(plugin.__module__ for plugin in plugins)}
+        code = sorted({_location(module.partition(".")[0]) for module in modules})
         folders = {"BENCH_CACHE": str(cache_folder()), "BENCH_DATA": str(data_folder())}
         session = ray_session(
-            address=address, runtime_env={"py_modules": modules, "env_vars": folders}
+            address=address, runtime_env={"py_modules": code, "env_vars": folders}
         )
         try:
             self.enter_context(session)
@@ -77,6 +77,12 @@ class Cluster(Backend):
         from shortcutbench.sweep.backends.tune import run_with_tune
 
         run_with_tune(self._scratch, jobs, listener)
+
+
+def _location(package: str) -> str:
+    """A package's folder, or a lone module's file."""
+    module = sys.modules[package]
+    return str(next(iter(getattr(module, "__path__", [])), module.__file__))
 
 
 def _check_reachable(address: str) -> None:
