@@ -34,9 +34,10 @@ class DISC(Method):
     their sensitivity, and adds the cross-entropy of the blends to that of the plain batch.
 
     Needs no groups. Deviations: PCA replaces UMAP. Rounds are shares of the budget, and each
-    redraws the environments. A concept belongs to the class whose logit its images raise most,
-    since the paper's summed gradient vanishes as training converges. Each image is blended for one
-    other class at random, not for all. The generated bank has only colours and simple textures.
+    redraws the environments. A concept belongs for good to the class whose logit its images raise
+    most in the ERM model; the paper's rule, the summed gradient, vanishes as training converges.
+    Each image is blended for one other class at random, not for all. The generated bank has only
+    flat colours and simple textures, and cannot cure a shortcut that looks like none of them.
     """
 
     name = "disc"
@@ -57,6 +58,7 @@ class DISC(Method):
 
     _bank: ConceptBank
     _clusters: NDArray[np.int64]
+    _owners: Tensor | None = None
     _round: int = -1
     _probabilities: NDArray[np.float64]
 
@@ -116,8 +118,10 @@ class DISC(Method):
             return np.zeros(scores.T.shape)
         vectors = discovery.concept_vectors([output.features for output in seen])
         sensitivity = discovery.sensitivities(torch.stack(gradients), vectors)
-        owners = (scores - scores.mean(0)).argmax(1)
-        return discovery.concept_probabilities(sensitivity, owners).cpu().numpy()
+        if self._owners is None:
+            # Decided once: blending ties a concept to the other classes, so its owner would flip.
+            self._owners = (scores - scores.mean(0)).argmax(1)
+        return discovery.concept_probabilities(sensitivity, self._owners).cpu().numpy()
 
 
 def draw_foreign_concepts(

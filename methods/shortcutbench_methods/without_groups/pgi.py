@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shortcutbench import Batch, EarlierRun, Method, Sampler, Trainer
+from shortcutbench_methods.invariance.environments import penalized
 from shortcutbench_methods.invariance.irm import scale_slopes
 from shortcutbench_methods.reweighting.erm import ERM
 
@@ -25,7 +26,8 @@ class PGI(Method):
 
     Needs no groups. Deviations: EIIL's objective is maximised exactly instead of by gradient
     ascent. The penalty trains the head too, not the features alone, so that it works with any
-    tuning. Mean predictions are kept away from 0.
+    tuning. Mean predictions are kept away from 0. As in `irm`, a weight above 1 also divides the
+    whole loss.
     """
 
     name = "pgi"
@@ -61,7 +63,7 @@ class PGI(Method):
         logits = trainer.forward(batch).logits
         penalty = prediction_gap(logits, batch.labels, self._hard[batch.indices])
         ramp = min(1, trainer.spent() / self.warmup) if self.warmup else 1
-        return cross_entropy(logits, batch.labels) + ramp * self.penalty_weight * penalty
+        return penalized(cross_entropy(logits, batch.labels), (ramp * self.penalty_weight, penalty))
 
 
 def infer_hard(logits: Tensor, labels: Tensor) -> Tensor:
