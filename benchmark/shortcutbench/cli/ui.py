@@ -39,7 +39,7 @@ def ui(
 
     # One worker and no job runner: MLflow's defaults take 16 processes and gigabytes of memory.
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", uri, "--workers", "1"]
-    command += ["--host", HOST, "--port", str(port)]
+    command += ["--host", HOST, "--port", str(port), "--uvicorn-opts=--no-access-log"]
     environment = os.environ | OFFLINE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     server = subprocess.Popen(command, env=environment, stdout=sys.stderr)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -66,7 +66,7 @@ def _open_experiment(uri: str, name: str, artifacts: str | None) -> tuple["Mlflo
     client = MlflowClient(uri)
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        # The tag opens the experiment on MLflow's pages for training runs, not on those for traces.
+        # The tag tells MLflow that the experiment holds training runs, not traces.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return client, client.create_experiment(name, artifacts, tags)
     if experiment.lifecycle_stage == "deleted":
