@@ -33,7 +33,11 @@ class Cluster:
 
     def start(self, *command, **changes):
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        variables = environment(self.home) | {"PATH": path, "RAY_AUTH_TOKEN": self.token} | changes
+        variables = (
+            environment(self.home)
+            | {"PATH": path, "RAY_AUTH_TOKEN": self.token, "RAY_worker_niceness": "0"}
+            | changes
+        )
         output = tempfile.TemporaryFile("w+"), tempfile.TemporaryFile("w+")  # noqa: SIM115
         arguments = [*self.enter, *map(str, command)]
         process = subprocess.Popen(arguments, env=variables, stdout=output[0], stderr=output[1])

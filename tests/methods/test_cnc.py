@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
-from harness import train
 from shortcutbench import Batch, InputError
 from shortcutbench_methods.without_groups.cnc import CnC, Pools, contrastive_loss, set_loss
 
@@ -88,8 +87,8 @@ def test_the_loss_blends_the_sets_mean_with_the_cross_entropy(weight):
 
 
 def test_a_batch_must_have_room_for_its_sets(trial):
-    with pytest.raises(InputError, match=r"train\.batch_size: found 16, but cnc needs 4"):
-        train(trial({"name": "cnc", "sets_per_batch": 5}, PROMPTS))
+    with pytest.raises(InputError, match=r"train\.batch_size: found 16, but cnc's .* of 20"):
+        trial({"name": "cnc", "sets_per_batch": 5}, PROMPTS)
 
 
 def test_it_is_refused_with_only_a_head(trial):

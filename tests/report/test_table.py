@@ -84,6 +84,15 @@ def test_rows_show_what_sets_them_apart_and_the_labels_that_they_saw(bench, reco
     )
 
 
+def test_a_row_claims_no_sampler_or_tuning_that_its_method_ignores(bench, recorded):
+    text = """train: {steps: 1, lr: {choice: [1, 2]}}
+runs: [{method: subsample}, {method: {name: dfr, first_stage_budget: 0}}]"""
+    table = bench("table", recorded(text, [0.1, 0.2, 0.3])).out
+    subsample, dfr = cells(table, "Sampler", "Settings", "Tuned", "Group labels")
+    assert (subsample[:2], subsample[2].endswith("(best of 2)")) == (("own", ""), True)
+    assert dfr == ("own", "train=no steps", "", "val (trained on)")
+
+
 def test_folders_are_joined_but_other_versions_stay_apart(bench, recorded, monkeypatch):
     first = recorded("method: erm", [0.1], "first")
     monkeypatch.setattr("shortcutbench_methods.reweighting.erm.ERM.version", 2)

@@ -14,6 +14,10 @@ def settings_of(info: TrialInfo) -> Flat:
     """The settings but the seed, and what else can make equal settings give other numbers."""
     settings = flatten(info.config)
     del settings["seed"]
+    settings.setdefault("train.sampler", "own")
+    if not settings.keys() & {"train.steps", "train.epochs"}:
+        # As a name for the block, this keeps its few keys from being compared with other rows'.
+        settings["train"] = "no steps"
     identity = flatten(info.identity)
     return settings | {
         "dataset.fingerprint": identity["data"],

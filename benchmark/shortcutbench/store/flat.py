@@ -6,7 +6,7 @@ from typing import Any
 
 def flatten(block: Mapping[str, Any], parent: str = "") -> dict[str, Any]:
     """A named block's own path holds its name: {"method": "cpt", "method.c": [1, 2]}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in block.items():
         path = f"{parent}.{key}" if parent else key
         if isinstance(value, Mapping):

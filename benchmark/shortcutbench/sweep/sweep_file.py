@@ -104,7 +104,8 @@ def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSet
 
     compared = count_compared(tree)
     check_size(compared)
-    reader, rows, trials = RunReader(), [], 0
+    reader, trials = RunReader(), 0
+    rows: list[tuple[Node, int]] = []
     for row in expand_compared(tree):
         first = reader.read(random_draw(row, search.seed, 0))
         if search.method_spaces:

@@ -61,3 +61,18 @@ def check_model(method: Method, model: Model, data: DataCard) -> None:
         )
     with under("model.tuning"):
         tuning.check(data)
+
+
+def check_batch_size(method: Method, recipe: Recipe, data: DataCard) -> None:
+    groups = len(data.train_groups)
+    if recipe.sampler.name == "every_group" and recipe.batch_size < groups:
+        problem = (
+            f"batches hold each of {groups} groups. Raise it, or set train.sampler to balanced."
+        )
+    elif recipe.batch_size < method.smallest_batch():
+        problem = f"settings need batches of {method.smallest_batch()}. Raise it."
+    else:
+        return
+    raise SettingError(
+        "train.batch_size", f"found {recipe.batch_size}, but {method.name}'s {problem}"
+    )

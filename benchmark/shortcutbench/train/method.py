@@ -18,8 +18,8 @@ from shortcutbench.train.trainer import Trainer
 class Method(Plugin):
     """Fields are the method's settings; attributes that start with `_` are a trial's state.
 
-    `resolve` and `stages` are called while the sweep is planned. In a trial, `adapt` and `setup`
-    are called once, `plan` for each epoch and `step` for each batch.
+    `resolve`, `smallest_batch` and `stages` are called while the sweep is planned. In a trial,
+    `adapt` and `setup` are called once, `plan` for each epoch and `step` for each batch.
 
     A resumed trial calls `adapt` and `setup` again, and then restores the state that consists of
     tensors, arrays, numbers, text, and lists and dictionaries of them. Other state must not change.
@@ -51,6 +51,10 @@ class Method(Plugin):
     def resolve(self, data: DataCard) -> Self:
         """Check the settings against the data, and fill in those that depend on it."""
         return self
+
+    def smallest_batch(self) -> int:
+        """The fewest examples that a batch must have room for."""
+        return 1
 
     def stages(self) -> Mapping[str, "EarlierRun"]:
         """Runs that must come first. Their outputs arrive in `trainer.stage_logits`."""

@@ -9,6 +9,9 @@ from shortcutbench.errors import SettingError
 from shortcutbench.settings import Settings
 from shortcutbench.train.sampler import Sampler
 
+INFERENCE_KEYS = {"batch_size", "micro_batch_size", "precision", "augment"}
+"""The keys that matter even to a method that takes no steps."""
+
 
 class Recipe(Settings):
     steps: PositiveInt | None = None

@@ -15,9 +15,9 @@ from shortcutbench.hashing import digest
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.features import FeatureStage
 from shortcutbench.models.model import Model
-from shortcutbench.train.compatibility import caches_features, check_model
+from shortcutbench.train.compatibility import caches_features, check_batch_size, check_model
 from shortcutbench.train.method import EarlierRun, Method
-from shortcutbench.train.recipe import Recipe
+from shortcutbench.train.recipe import INFERENCE_KEYS, Recipe
 
 NUMERICS_VERSION = 1
 """Raise it whenever the engine would give other numbers for the same trial."""
@@ -36,13 +36,7 @@ class Trial:
 
     def __post_init__(self) -> None:
         check_model(self.method, self.model, self.card)
-        groups = len(self.card.train_groups)
-        if self.recipe.sampler.name == "every_group" and self.recipe.batch_size < groups:
-            raise SettingError(
-                "train.batch_size",
-                f"found {self.recipe.batch_size}, but {self.method.name}'s batches hold each of "
-                f"{groups} groups. Raise it, or set train.sampler to balanced.",
-            )
+        check_batch_size(self.method, self.recipe, self.card)
 
     def values(self) -> dict[str, Any]:
         """The resolved settings, in the shape of a sweep file."""
@@ -50,7 +44,7 @@ class Trial:
             "dataset": self.dataset.values(),
             "model": self.model.values(),
             "method": self.method.values(),
-            "train": self.recipe.values(),
+            "train": self._in_effect(self.recipe.values()),
             "select": [rule.name for rule in self.select],
             "seed": self.seed,
         }
@@ -63,7 +57,7 @@ class Trial:
             "data": self.card.fingerprint,
             "model": self.model.identity(),
             "method": self.method.identity(),
-            "train": self.recipe.identity(),
+            "train": self._in_effect(self.recipe.identity()),
             "select": {rule.name: rule.version for rule in self.select},
             "seed": self.seed,
             "inputs": self.inputs.key,
@@ -148,6 +142,11 @@ class Trial:
                 f"batch would change the update. Remove it{remedy}.",
             )
         return model
+
+    def _in_effect(self, train: dict[str, Any]) -> dict[str, Any]:
+        if not (self.method.takes_steps or self.earlier_runs):
+            return {key: value for key, value in train.items() if key in INFERENCE_KEYS}
+        return {k: v for k, v in train.items() if k != "sampler" or self.method.uses_sampler}
 
     def _earlier_recipe(self, run: EarlierRun) -> Recipe:
         inherited = dict(

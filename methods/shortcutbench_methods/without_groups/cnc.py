@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from shortcutbench import Batch, EarlierRun, Method, SettingError, Trainer
+from shortcutbench import Batch, EarlierRun, Method, Trainer
 from shortcutbench_methods.reweighting.erm import ERM
 
 Codes = NDArray[np.int64]
@@ -51,13 +51,10 @@ class CnC(Method):
     def stages(self) -> Mapping[str, EarlierRun]:
         return {"erm": EarlierRun(ERM(), self.first_stage_budget, self.first_stage_train)}
 
+    def smallest_batch(self) -> int:
+        return ROLES * self.sets_per_batch
+
     def setup(self, trainer: Trainer) -> None:
-        if trainer.batch_size < ROLES * self.sets_per_batch:
-            raise SettingError(
-                "train.batch_size",
-                f"found {trainer.batch_size}, but cnc needs {ROLES} examples for each of its "
-                f"{self.sets_per_batch} sets. Raise it, or lower method.sets_per_batch.",
-            )
         predictions = trainer.stage_logits["erm"].argmax(1)
         self._pools = Pools(trainer.train.labels.cpu().numpy(), predictions.cpu().numpy())
         trainer.events["empty_pools"] = self._pools.count_empty()

@@ -26,6 +26,8 @@ class LocalRay(Backend):
         configure_ray()
         # Despite its name, this is what keeps Ray on loopback on Linux too.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # At Ray's own low priority, any busy program on the machine brings training to a halt.
+        os.environ.setdefault("RAY_worker_niceness", "0")
 
     def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
         from shortcutbench.sweep.backends.tune import run_with_tune

@@ -24,6 +24,7 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, int], jobs: Sequence[bytes] = ()) -> None:
         self._jobs = jobs
         self._thread: threading.Thread | None = None
+        self._awaits_verdict = False
         self._rays_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def step(self) -> dict[str, Any]:
