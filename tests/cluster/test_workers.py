@@ -5,7 +5,7 @@ from shortcutbench.sweep.backends.tune import RETRIES
 
 def test_optuna_and_asha_on_ray(start_bench, sweep, sweep_file, bench):
     file = sweep_file("""method: balanced
-select: acc
+select: auroc
 seeds: [0, 1]
 train: {steps: 10, batch_size: 64, lr: {loguniform: [1e-4, 1]}}
 search: {draws: 8, per_round: 6, algorithm: optuna, early_stopping: asha}""")
