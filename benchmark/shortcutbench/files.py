@@ -21,7 +21,12 @@ def data_folder() -> Path:
 
 
 def _folder(variable: str, default: Path) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser().resolve()
+    return absolute(os.environ.get(variable) or default)
+
+
+def absolute(path: str | Path, start: Path = Path()) -> Path:
+    """A path as a user typed it. Path.expanduser would raise for a ~name that is no user's."""
+    return (start / os.path.expanduser(path)).resolve()  # noqa: PTH111
 
 
 def read_text(path: Path) -> str:

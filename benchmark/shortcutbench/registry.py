@@ -25,10 +25,10 @@ def load(kind: Kind, name: str) -> type[Plugin]:
     (entry,) = found.values()
     try:
         plugin = entry.load()
-    except ImportError as error:
+    except Exception as error:  # Importing runs the plugin's own code.
         raise InputError(
             f"the {noun} {name!r} ({entry.value}) cannot be imported ({summarize(error)}). "
-            "Install what it needs."
+            "Install what it needs, or correct it."
         ) from error
     if getattr(plugin, "name", None) != name:
         raise InputError(f"{entry.value} is registered as {name!r}. Give it that `name` too.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails, to_jsonable_python
 
-from shortcutbench.errors import SettingError, suggest
+from shortcutbench.errors import InputError, SettingError, suggest
 
 
 class Settings(BaseModel):
@@ -22,9 +22,13 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise SettingError(key, f"unknown key. {suggest(key, cls.model_fields)}")
         try:
-            return cls.model_validate(values)
+            settings = cls.model_validate(values)
         except ValidationError as error:
             raise _explain(error.errors()[0]) from error
+        for key, value in values.items():
+            if isinstance(value, bool) and not isinstance(getattr(settings, key), bool):
+                raise SettingError(key, f"found {str(value).lower()}, but it should be a number.")
+        return settings
 
     @classmethod
     def path_keys(cls) -> set[str]:
@@ -49,12 +53,16 @@ class Settings(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """What these settings add to a key. Defaults add nothing, so new settings break no key."""
-        fields = type(self).model_fields
-        return {
-            key: value.identity() if isinstance(value := getattr(self, key), Settings) else plain
-            for key, plain in self.values().items()
-            if key in fields and getattr(self, key) != fields[key].default
-        }
+        identity = {}
+        for key, plain in self.values().items():
+            if field := type(self).model_fields.get(key):
+                value, default = getattr(self, key), field.default
+                if isinstance(value, Settings):
+                    value = plain = value.identity()
+                    default = default.identity() if isinstance(default, Settings) else default
+                if value != default:
+                    identity[key] = plain
+        return identity
 
 
 class Plugin(Settings):
@@ -72,7 +80,9 @@ class Plugin(Settings):
         return {"name": self.name, "version": self.version, **super().identity()}
 
 
-def _explain(error: ErrorDetails) -> SettingError:
+def _explain(error: ErrorDetails) -> InputError:
+    if not error["loc"]:  # From a validator of the whole block.
+        return InputError(error["msg"].removeprefix("Value error, "))
     key = str(error["loc"][0])
     if error["type"] == "missing":
         return SettingError(key, "this key is required. Add it.")

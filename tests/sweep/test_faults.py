@@ -103,3 +103,23 @@ def test_two_commands_on_one_folder_and_cache(start_bench, sweep_file, tmp_path,
     client = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
     assert [run.info.status for run in runs] == ["FINISHED"] * 3
+
+
+def test_a_damaged_checkpoint_means_starting_over(sweep, sweep_file, bench):
+    file = sweep_file("method: {name: sample_faulty, fault: sigterm, cure: cure}")
+    sweep(file)
+    (saved,) = OUT.rglob("checkpoint.safetensors")
+    assert (checkpoint.can_resume(saved, "cpu"), checkpoint.can_resume(saved, "cuda")) == (
+        True,
+        False,
+    )
+    saved.write_bytes(b"")
+    assert sweep(file).code == 0
+    assert bench("trials", OUT, "--format", "json").json()[0]["resumed_from_step"] == 0
+    assert [row["step"] for row in history_of(OUT)] == [3, 6]
+
+
+def test_a_diverged_earlier_run_is_not_tried_again(sweep, sweep_file):
+    file = sweep_file("method: jtt\ntrain: {steps: 20, lr: 1e20, weight_decay: 1e10}")
+    assert "seed 0 diverged (a stage diverged: " in sweep(file).out
+    assert "started" not in sweep(file).err

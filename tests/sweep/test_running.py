@@ -64,7 +64,7 @@ def test_a_failure_stops_no_other_trial_and_is_tried_again(sweep, sweep_file, tr
         "diverged",
         "finished",
     ]
-    assert not list(OUT.rglob("error.log"))
+    assert [path.parent.name for path in OUT.rglob("error.log")] == [trials()[2]["key"]]
 
 
 def test_a_new_method_version_is_reported_and_never_pooled(sweep, sweep_file, trials, monkeypatch):

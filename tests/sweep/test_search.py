@@ -83,3 +83,21 @@ def test_a_trial_that_asha_stopped_never_counts_as_finished(sweep, sweep_file, t
     assert (again.out, again.err.count("started")) == (done.out, 0)
     assert sweep(file, search__early_stopping=None).err.count("started") == 2 * len(stopped)
     assert {trial["status"] for trial in trials()} == {"finished"}
+
+
+def test_asha_does_not_stop_a_trial_that_another_row_asks_for(sweep, sweep_file, trials):
+    file = sweep_file("""method: balanced
+select: auroc
+train: {steps: 10, lr: {choice: [0.1, 1e-7, 1e-8]}}
+search: {draws: 3, early_stopping: asha}
+runs: [{}, {train: {lr: {grid: [0.1, 1e-7, 1e-8]}}}]""")
+    assert sweep(file).code == 0
+    assert [trial["status"] for trial in trials()] == ["finished"] * 3
+
+
+def test_a_search_that_read_groups_says_so_under_every_rule(sweep, sweep_file):
+    file = sweep_file(TUNED % "early_stopping: asha")
+    _, by_accuracy = sweep(file, method="erm", select=["worst_group_acc", "acc"]).out.split(
+        "val acc"
+    )
+    assert "| val " in by_accuracy

@@ -58,6 +58,11 @@ def test_set_wins_over_runs_and_grids_and_null_restores_the_default(rows):
     ]
 
 
+def test_the_order_of_a_name_and_its_settings_in_set_does_not_matter(rows):
+    overrides = {"method.c": [4, 1, 1, 4], "method": "cpt"}
+    assert rows("method: erm", "method.c", overrides=overrides) == [[([4, 1, 1, 4],)]]
+
+
 def test_a_run_ignores_shared_keys_that_mean_nothing_to_it(rows):
     text = "method: {name: {grid: [erm, group_dro]}, eta: {grid: [0.1, 0.2]}}"
     assert rows(text, "method", "method.eta") == [

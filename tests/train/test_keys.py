@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import write_waterbirds
+from harness import plan, write_waterbirds
 from shortcutbench.train.recipe import Recipe
 from shortcutbench_methods.multi_objective.cpt import CPT
 
@@ -54,13 +54,19 @@ def test_a_new_setting_changes_no_key_while_it_has_its_default(stored):
         {"method__form": "paper"},
         {"train__sampler": "every_group"},
         {"train__weight_decay": 0},
-        {"select": ["worst_group_acc"]},
+        {"select": ["worst_group_acc", "last"]},
         {"resources__cpus": 2},
         {"name": "another"},
     ],
 )
 def test_other_ways_to_say_the_same_give_the_same_key(trial, settings):
     assert trial("cpt", **settings).key == trial("cpt").key
+
+
+def test_an_ignored_key_is_not_in_the_key(sweep_file):
+    file = sweep_file("method: {grid: [erm, balanced]}")
+    before, after = (list(plan(file, s).trials) for s in ({}, {"train.sampler.power": 0.5}))
+    assert (before[0] == after[0], before[1] == after[1]) == (True, False)
 
 
 def test_whatever_decides_a_number_changes_the_key(trial, monkeypatch):

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import ClassVar
@@ -138,10 +138,16 @@ class FolderDataset(Dataset):
         )
 
 
-@lru_cache(maxsize=2)
+_last_loaded: dict[str, Data] = {}
+
+
 def load_planned(dataset: Dataset, fingerprint: str) -> Data:
     """The data that a sweep was planned on. A worker reads it once for all its trials."""
-    data = dataset.load()
-    if data.card.fingerprint != fingerprint:
-        raise InputError(f"{dataset.name} changed while the sweep ran. Run the sweep again.")
-    return data
+    identity = f"{fingerprint} {dataset!r} {data_folder()}"
+    if identity not in _last_loaded:
+        data = dataset.load()
+        if data.card.fingerprint != fingerprint:
+            raise InputError(f"{dataset.name} changed while the sweep ran. Run the sweep again.")
+        _last_loaded.clear()
+        _last_loaded[identity] = data
+    return _last_loaded[identity]

@@ -11,7 +11,7 @@ import pooch
 from shortcutbench.data.archives import unpack
 from shortcutbench.data.dataset import FolderDataset
 from shortcutbench.errors import InputError, SettingError, summarize
-from shortcutbench.files import atomic_folder
+from shortcutbench.files import absolute, atomic_folder
 from shortcutbench.hashing import sha256_of
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _install(dataset: FolderDataset, source: str, sha256: str | None) -> None:
 
 def _fetch(source: str, scratch: Path) -> Path:
     if not source.startswith(("http://", "https://")):
-        local = Path(source).expanduser()
+        local = absolute(source)
         if local.is_dir():
             raise InputError(
                 "this is a folder. Use it where it is, by making it the dataset's root."

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shortcutbench.errors import InputError, suggest, summarize
+from shortcutbench.files import absolute
 from shortcutbench.hashing import digest_files
 from shortcutbench.models.open_clip_source import OpenClipSource, find_listed, find_saved
 
@@ -50,7 +51,7 @@ def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
     elif library == "timm":
         folder = _from_hub(_timm_repository(name), expected="config.json")
     else:
-        folder = (relative_to / Path(reference).expanduser()).resolve()
+        folder = absolute(reference, relative_to)
         if not folder.is_dir():
             raise InputError(
                 f"found {reference!r}, but there is no folder {folder}. "

@@ -51,11 +51,12 @@ def assignments(settings: Mapping[str, Any]) -> list[str]:
 def trial_names(infos: Sequence[TrialInfo]) -> dict[str, str]:
     """By key: names such as "cpt, c=[4, 1, 1, 4], seed 0"."""
     settings = [settings_of(info) for info in infos]
-    method_varies = len({row["method"] for row in settings}) > 1
+    samplers = {(row["method"], row["train.sampler"]) for row in settings}
+    sampler_follows_method = len(samplers) == len(dict(samplers))
     names = {}
     for info, own in zip(infos, distinguishing(settings), strict=True):
-        if method_varies:  # The sampler then mostly follows from the method.
-            del own["method"]
+        own.pop("method", None)
+        if sampler_follows_method:
             own.pop("train.sampler", None)
         parts = [info.config["method"]["name"], *assignments(own), f"seed {info.config['seed']}"]
         names[info.key] = ", ".join(parts)

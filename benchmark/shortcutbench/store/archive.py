@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shortcutbench.errors import InputError
-from shortcutbench.files import atomic_folder
+from shortcutbench.files import atomic_file, atomic_folder
 from shortcutbench.store.folder import MANIFEST, SweepFolder
 from shortcutbench.store.record import CONFIG, HISTORY, PREDICTIONS, PROVENANCE, RESULT, Record
 
@@ -32,7 +32,7 @@ def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
         copy = SweepFolder(draft, manifest)
         copy.save_manifest()
         for record in sweep.records():
-            if record.result():
+            if record.status() != "pending":
                 _copy_record(record, copy.record(record.info.key), target.parent / EXAMPLES)
         shutil.rmtree(target, ignore_errors=True)
     return target
@@ -55,10 +55,10 @@ def _copy_record(record: Record, copy: Record, examples: Path) -> None:
     _write(table.select(["step", "split", "scored", "prediction"]), copy.folder / PREDICTIONS)
     shared = examples / f"{record.info.identity['data']}.parquet"
     if not shared.exists():
-        examples.mkdir(exist_ok=True)
         one_step = table.filter(pc.field("step") == table["step"][0])
         _write(one_step.select(["split", "id", "label", "group"]), shared)
 
 
 def _write(table: pa.Table, path: Path) -> None:
-    pq.write_table(table, path, compression="zstd", store_schema=False)
+    with atomic_file(path) as draft:
+        pq.write_table(table, draft, compression="zstd", store_schema=False)

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 class Run:
     id: str
     attempt: str
-    """When the mirrored attempt began. A trial that starts over gets a fresh run."""
+    """When the trial began, and the rule that names its metrics. A change makes a fresh run."""
     status: str
     mirrored_step: int
 
@@ -126,7 +126,7 @@ class Mirror:
             self._close(run, record, status, result)
 
     def _run_of(self, record: Record, started: float) -> Run:
-        key, attempt = record.info.key, repr(started)
+        key, attempt = record.info.key, f"{started!r} {record.info.first_rule}"
         if run := self._runs.get(key):
             if run.attempt == attempt:
                 return run

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -62,13 +62,14 @@ class Record:
         with FileLock(self.folder / LOCK):
             yield
 
-    def begin(self, provenance: Provenance) -> Provenance:
-        """Clear away an unsettled attempt, unless it can be resumed: its provenance then stands."""
+    def begin(self, provenance: Provenance, resumes: bool) -> Provenance:
+        """Clear away an unsettled attempt. If this one resumes it, its provenance stands."""
         self._clear_ending()
         self.info.write(self.folder / CONFIG)
-        if (self.folder / CHECKPOINT).exists() and (earlier := self.provenance()):
+        if resumes and (earlier := self.provenance()):
             return earlier
-        (self.folder / HISTORY).unlink(missing_ok=True)
+        for name in (CHECKPOINT, HISTORY):
+            (self.folder / name).unlink(missing_ok=True)
         provenance.write(self.folder / PROVENANCE)
         return provenance
 
@@ -90,13 +91,13 @@ class Record:
         if result.status != "failed":
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
 
-    def fail(self, error: str, details: str) -> None:
+    def fail(self, status: Literal["failed", "diverged"], error: str, details: str) -> None:
         with self.claimed():
             if not self.is_settled():
                 self._clear_ending()
                 self.info.write(self.folder / CONFIG)
                 write_atomically(self.folder / ERROR_LOG, details)
-                self.end(Result(status="failed", ended=time.time(), error=error))
+                self.end(Result(status=status, ended=time.time(), error=error))
 
     def _clear_ending(self) -> None:
         """Remove all that an attempt wrote as it ended, whether it got through that or not."""

@@ -9,12 +9,12 @@ import pyarrow.parquet as pq
 import torch
 from safetensors.torch import save_file
 
-from shortcutbench.errors import DivergedError
 from shortcutbench.files import atomic_file
 from shortcutbench.stage import Context
 from shortcutbench.store.formats import Result, Selection, TrialInfo
 from shortcutbench.store.provenance import provenance
 from shortcutbench.store.record import CHECKPOINT, PREDICTIONS, WEIGHTS, Record
+from shortcutbench.train.checkpoint import can_resume
 from shortcutbench.train.run import Outcome, Snapshot, run_trial
 from shortcutbench.train.trial import Trial
 
@@ -46,15 +46,11 @@ def record_trial(trial: Trial, record: Record, context: Context) -> None:
     with record.claimed():
         if record.is_settled():  # Another command got there first.
             return
+        resumes = can_resume(record.folder / CHECKPOINT, context.device)
+        began = record.begin(provenance(context.device, trial.card.fingerprint), resumes)
         # Other thread counts round differently, so a resumed trial keeps its own.
-        torch.set_num_threads(
-            record.begin(provenance(context.device, trial.card.fingerprint)).threads
-        )
-        try:
-            outcome = run_trial(trial, context, record.folder / CHECKPOINT, record.history_writer())
-        except DivergedError as error:
-            record.end(Result(status="diverged", ended=time.time(), error=str(error)))
-            return
+        torch.set_num_threads(began.threads)
+        outcome = run_trial(trial, context, record.folder / CHECKPOINT, record.history_writer())
         _write_snapshots(outcome, record.folder)
         record.end(_result(outcome))
 

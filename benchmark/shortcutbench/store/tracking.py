@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from shortcutbench.errors import InputError
+from shortcutbench.files import absolute
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -35,9 +36,9 @@ def resolve_uri(given: str | None) -> str:
     """The flag, else MLFLOW_TRACKING_URI, else the default. An SQLite path becomes absolute."""
     uri = given or os.environ.get("MLFLOW_TRACKING_URI") or SQLITE + DEFAULT_STORE
     if uri.startswith(SQLITE):
-        return SQLITE + str(Path(uri.removeprefix(SQLITE)).expanduser().resolve())
+        return SQLITE + str(absolute(uri.removeprefix(SQLITE)))
     is_file_store = uri.startswith("file:") or not ("://" in uri or uri == "databricks")
-    if is_file_store and not os.environ.get("MLFLOW_ALLOW_FILE_STORE"):
+    if uri.startswith("sqlite:") or (is_file_store and "MLFLOW_ALLOW_FILE_STORE" not in os.environ):
         raise InputError(
             f"the tracking URI {uri!r} names neither a database nor a server. "
             "Write sqlite:///PATH or http://HOST:PORT."

@@ -4,11 +4,11 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import torch
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import DivergedError, InputError, summarize
 from shortcutbench.stage import Context, OnProgress, Verdict, always_go_on
 from shortcutbench.sweep.resources import Share
 from shortcutbench.train.checkpoint import StoppedError, stop_requested
@@ -22,6 +22,7 @@ class Failure:
     message: str
     details: str = ""
     is_bad_input: bool = False
+    status: Literal["failed", "diverged"] = "failed"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Job:
         goes_on = verdict if self.is_judged else always_go_on
         try:
             self.work(Context(self.share.device, throttled, self.checkpoint_seconds, goes_on))
+        except DivergedError as error:
+            return Failure(str(error), traceback.format_exc(), status="diverged")
         except InputError as error:
             return Failure(str(error), traceback.format_exc(), is_bad_input=True)
         except (Exception, SystemExit) as error:

@@ -8,6 +8,7 @@ import numpy as np
 
 from shortcutbench.data.dataset import Data, Dataset
 from shortcutbench.errors import SettingError, under
+from shortcutbench.evaluate.metrics import Metrics
 from shortcutbench.files import cache_folder
 from shortcutbench.models.model import Model
 from shortcutbench.models.source import find_backbone
@@ -34,7 +35,12 @@ class Plan:
         for key in keys:
             trial, recipe = self.trials[key], self.trials[key].recipe
             adapts = type(trial.method).adapt
-            kind = (trial.model, adapts, recipe.activation_checkpointing, recipe.uses_micro_batches)
+            kind = (
+                repr(trial.model),
+                adapts,
+                recipe.activation_checkpointing,
+                recipe.uses_micro_batches,
+            )
             if kind not in checked:
                 checked.add(kind)
                 with located(self.settings[key].tree):
@@ -47,7 +53,7 @@ class Planner:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._cache = cache_folder()
-        self._load = cache(_load)
+        self._loaded: dict[str, tuple[Data, Metrics]] = {}
         self._find_backbone = cache(find_backbone)
 
     def plan(self, name: str, rows: Iterable[Iterable[RunSettings]]) -> Plan:
@@ -79,7 +85,10 @@ class Planner:
 
     def _trials(self, run: RunSettings) -> Iterator[Trial]:
         self._machine.check(run.resources)
-        data, blind_metrics = self._load(run.dataset)
+        # By repr, since settings that hold lists cannot be hashed.
+        if repr(run.dataset) not in self._loaded:
+            self._loaded[repr(run.dataset)] = _load(run.dataset)
+        data, blind_metrics = self._loaded[repr(run.dataset)]
         with under("method"):
             method = run.method.resolve(data.card)
         for rule in run.select:
@@ -97,7 +106,7 @@ class Planner:
             )
 
 
-def _load(dataset: Dataset) -> tuple[Data, dict[str, float | None]]:
+def _load(dataset: Dataset) -> tuple[Data, Metrics]:
     """The data, and the val metrics of a model that knows nothing: they show which are defined."""
     with under("dataset"):
         data = dataset.load()

@@ -40,7 +40,7 @@ def read_assignment(assignment: str) -> Block:
     place = Place(f"--set {assignment}", Path.cwd())
     path, equals, text = assignment.partition("=")
     keys = path.strip().split(".")
-    if not (equals and all(keys)):
+    if not (equals and all(keys) and text.strip()):
         raise place.error("expected KEY=VALUE, such as train.lr=0.01.")
     value, _ = _parse(text, place)
     for key in reversed(keys):
@@ -56,7 +56,7 @@ def _parse(text: str, place: Place) -> tuple[Any, yaml_nodes.Node | None]:
     """The value, and the syntax tree that knows its lines. YAML 1.2 reads 3e-3 as a number."""
     try:
         syntax = YAML(typ="safe", pure=True).compose(text)
-        _check_size(syntax, place)
+        _check_syntax(syntax, place)
         return YAML(typ="safe", pure=True).load(text), syntax
     except MarkedYAMLError as error:
         mark = error.problem_mark
@@ -68,17 +68,22 @@ def _parse(text: str, place: Place) -> tuple[Any, yaml_nodes.Node | None]:
         raise place.error(f"{summarize(error)}. Correct the YAML.") from error
 
 
-def _check_size(syntax: yaml_nodes.Node | None, place: Place) -> None:
+def _check_syntax(syntax: yaml_nodes.Node | None, place: Place) -> None:
     unvisited, count = [syntax], 0
     while unvisited:
         node = unvisited.pop()
-        if isinstance(node, yaml_nodes.CollectionNode):
-            count += len(node.value)
-            is_mapping = isinstance(node, yaml_nodes.MappingNode)
-            unvisited += (
-                [part for pair in node.value for part in pair] if is_mapping else node.value
-            )
-        if count > MAX_VALUES:
+        if isinstance(node, yaml_nodes.SequenceNode):
+            unvisited += node.value
+        elif isinstance(node, yaml_nodes.MappingNode):
+            for key, value in node.value:
+                # YAML reads {lr:0.1} and {lr: 0,1} as keys without values, which would mean null.
+                if value.value == "" and value.tag.endswith(":null"):
+                    raise _at(key, place).error(
+                        f"{key.value!r} has no value. Put a space after each colon and no comma "
+                        "in a number, or write null for the default."
+                    )
+                unvisited += [key, value]
+        if (count := count + 1) > MAX_VALUES:
             raise place.error(f"its aliases expand to over {MAX_VALUES:,} values. Use fewer.")
 
 

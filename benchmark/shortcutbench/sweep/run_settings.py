@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from shortcutbench import registry
 from shortcutbench.errors import InputError, SettingError, suggest, under
+from shortcutbench.files import absolute
 from shortcutbench.settings import Settings
 from shortcutbench.sweep.resources import Resources
 from shortcutbench.sweep.tree import Block, Node, Place, plain
@@ -111,7 +111,7 @@ class RunReader:
             plugin = registry.load(kind, name)
             for key in plugin.path_keys() & values.keys():
                 folder = block.entries[key].place.folder
-                values[key] = (folder / Path(str(values[key])).expanduser()).resolve()
+                values[key] = absolute(str(values[key]), folder)
             settings = plugin.parse({k: v for k, v in values.items() if k in plugin.model_fields})
         self._note_use(tree, path, values, settings, user=name)
         return settings

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from shortcutbench.errors import InputError, summarize
@@ -72,7 +73,7 @@ class Runner:
             self.failures[job.key] = failure
         if job.key not in self._folder.manifest.trials:
             remark = failure.message if failure and not failure.is_bad_input else ""
-            self._display.ended(job, "failed" if failure else "finished", remark)
+            self._display.ended(job, failure.status if failure else "finished", remark)
         elif job.key in self._searcher.stopped_early:
             self._display.ended(job, "stopped", "behind the other draws")
         else:
@@ -82,7 +83,7 @@ class Runner:
         record = self._folder.record(job.key)
         if failure:
             try:
-                record.fail(failure.message, failure.details)
+                record.fail(failure.status, failure.message, failure.details)
             except OSError as error:  # Such as the full disk that failed the trial.
                 logger.warning("cannot record the failure of %s: %s", job.label, summarize(error))
                 self._display.ended(job, "failed", failure.message)
@@ -96,7 +97,10 @@ class Runner:
         for job in (job for job in jobs if job.key not in self.failures):
             causes = [self.failures[k] for k in self._schedule.needs[job.key] if k in self.failures]
             if causes:
-                self.ended(job, Failure(f"a stage failed: {causes[0].message}", causes[0].details))
+                self.ended(
+                    job,
+                    replace(causes[0], message=f"a stage {causes[0].status}: {causes[0].message}"),
+                )
             else:
                 ready.append(job)
         if ready:

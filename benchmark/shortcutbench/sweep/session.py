@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from shortcutbench.files import absolute
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.mirror import Mirror
 from shortcutbench.sweep.backends.base import Backend
@@ -64,7 +65,7 @@ class Session:
         return Inline() if self.inline else LocalRay()
 
     def _searcher(self, planner: Planner) -> Searcher:
-        return Searcher(self.sweep, planner, self.out.expanduser().resolve())
+        return Searcher(self.sweep, planner, absolute(self.out))
 
     def _prepare(
         self, planner: Planner, searcher: Searcher, backend: Backend | None
@@ -72,7 +73,11 @@ class Session:
         """Plan the search's current round. With a backend, check that its workers can do it."""
         plan = planner.plan(self.sweep.name, searcher.rows())
         plan.manifest.stopped_early = sorted(searcher.stopped_early)
-        folder = SweepFolder(self.out.expanduser().resolve(), plan.manifest)
+        for key in searcher.steered & plan.trials.keys():
+            info = plan.manifest.trials[key]
+            if info.selects_on_groups[info.first_rule]:
+                info.selects_on_groups = dict.fromkeys([*info.selects_on_groups, "last"], True)
+        folder = SweepFolder(absolute(self.out), plan.manifest)
         folder.check_writable()
         work = schedule(plan, folder, self.sweep.size, self.checkpoint_seconds, searcher.judged)
         missing = [job.key for job in work.trials]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,12 +10,19 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from shortcutbench.errors import SettingError, suggest, under
 from shortcutbench.settings import Settings
-from shortcutbench.sweep.axes import count_compared, expand_compared, has_tuned_axis, random_draw
-from shortcutbench.sweep.reading import read_assignment, read_mapping, read_sweep_file
+from shortcutbench.sweep.axes import (
+    count_compared,
+    expand_compared,
+    has_tuned_axis,
+    random_draw,
+    tuned_axes,
+)
+from shortcutbench.sweep.reading import NAMED_BLOCKS, read_assignment, read_mapping, read_sweep_file
 from shortcutbench.sweep.run_settings import RunKeys, RunReader, RunSettings, located
-from shortcutbench.sweep.tree import Block, Node, Options, Value, lay_over, plain
+from shortcutbench.sweep.tree import Block, Node, Options, blocks_at, lay_over, plain
 
 MAX_TRIALS = 100_000
+UNTUNABLE = ("select", "seeds", "resources")
 SWEEP_KEYS = ("name", "search", "runs")
 """The keys of the sweep as a whole, which a run cannot have."""
 
@@ -54,19 +62,21 @@ class Sweep:
 
 def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
     layers = [read_sweep_file(path), *map(read_assignment, assignments)]
-    own = Block(layers[0].place, {"name": Value(layers[0].place, path.stem)})
+    own = Block(layers[0].place, {})
     for layer in layers:
         _check_keys(layer)
         for key in layer.entries.keys() & SWEEP_KEYS:
             base = own.entries.get(key) if key == "search" else None
             own.entries[key] = lay_over(base, layer.entries.pop(key))
     runs = own.entries.pop("runs", None)
-    name, search = _read_own_keys(own)
+    name, search = _read_own_keys(own, default_name=path.stem)
 
     tree: Node = lay_over(layers[0], runs) if isinstance(runs, Options) else layers[0]
     tunes = has_tuned_axis(tree)
-    for override in layers[1:]:
-        tree = lay_over(tree, override)
+    _check_replaced_blocks(layers[0], tree)
+    if overrides := layers[1:]:
+        # Joined first, so that a name given late does not discard the settings given before it.
+        tree = lay_over(tree, reduce(lay_over, overrides))
     if plain(own).get("search") and not (tunes or has_tuned_axis(tree) or search.method_spaces):
         raise own.find("search").place.error(
             "search: no run uses it. Add a choice, uniform or loguniform axis, or remove it."
@@ -81,9 +91,18 @@ def _check_keys(layer: Block) -> None:
             raise node.place.error(f"{key}: unknown key. {suggest(key, known)}")
 
 
-def _read_own_keys(own: Block) -> tuple[str, Search]:
+def _check_replaced_blocks(shared: Block, tree: Node) -> None:
+    """Settings under a name that every run replaces would never be read, typos and all."""
+    for path in NAMED_BLOCKS:
+        kept = {block.value("name") for block in blocks_at(tree, path)}
+        for block in blocks_at(shared, path):
+            if (name := block.value("name")) and name not in kept and len(block.entries) > 1:
+                raise block.place.error(f"{path}: no run uses {name} or its settings. Remove them.")
+
+
+def _read_own_keys(own: Block, default_name: str) -> tuple[str, Search]:
     with located(own):
-        keys = SweepKeys.parse(plain(own))
+        keys = SweepKeys.parse({"name": default_name} | plain(own))
         if not (keys.name[:1].isalnum() and all(c.isalnum() or c in " ._-" for c in keys.name)):
             raise SettingError(
                 "name",
@@ -107,6 +126,9 @@ def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSet
     reader, trials = RunReader(), 0
     rows: list[tuple[Node, int]] = []
     for row in expand_compared(tree):
+        for path, axis in tuned_axes(row).items():
+            if (key := path.split(".")[1]) in UNTUNABLE:
+                raise axis.place.error(f"{key}: it cannot be tuned. Give one value, or a grid.")
         first = reader.read(random_draw(row, search.seed, 0))
         if search.method_spaces:
             spaces = read_mapping({"method": dict(first.method.search_space)}, row.place)

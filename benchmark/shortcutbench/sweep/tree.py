@@ -76,6 +76,16 @@ def plain(node: Node, keep_nulls: bool = False) -> Any:
     raise node.place.error("this key takes one value, not a grid or a tuned axis.")
 
 
+def blocks_at(node: Node | None, path: str) -> list[Block]:
+    """The blocks at a dotted path, under every option of every axis on the way."""
+    if isinstance(node, Options):
+        return [block for option in node.options for block in blocks_at(option, path)]
+    if not isinstance(node, Block):
+        return []
+    key, _, rest = path.partition(".")
+    return blocks_at(node.entries.get(key), rest) if path else [node]
+
+
 @overload
 def lay_over(base: Block, top: Block) -> Block: ...
 @overload

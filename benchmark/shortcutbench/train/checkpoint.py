@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -25,7 +25,8 @@ class StoppedError(BaseException):
 
 
 class Checkpoints:
-    def __init__(self, path: Path, every_seconds: float) -> None:
+    def __init__(self, path: Path, every_seconds: float, device: str) -> None:
+        self._device = device
         self._path = path
         self._every_seconds = every_seconds
         self._saved_at = time.monotonic()
@@ -37,20 +38,33 @@ class Checkpoints:
         tensors: dict[str, Tensor] = {}
         outline = json.dumps(_encode(state, tensors))
         with atomic_file(self._path) as draft:
-            save_file(tensors, draft, metadata={"format": FORMAT, "outline": outline})
+            save_file(tensors, draft, metadata={**_header(self._device), "outline": outline})
         self._saved_at = time.monotonic()
         if stop_requested.is_set():
             raise StoppedError
 
-    def load(self, device: str) -> dict[str, Any] | None:
-        if not self._path.exists():
+    def load(self) -> dict[str, Any] | None:
+        if not can_resume(self._path, self._device):
             return None
         with safe_open(self._path, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return _decode(json.loads(file.metadata()["outline"]), tensors, device)
+            return _decode(json.loads(file.metadata()["outline"]), tensors, self._device)
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)
+
+
+def can_resume(path: Path, device: str) -> bool:
+    """With a damaged checkpoint, or one from another kind of device, training starts over."""
+    try:
+        with safe_open(path, "pt") as file:
+            return _header(device).items() <= (file.metadata() or {}).items()
+    except (FileNotFoundError, SafetensorError):
+        return False
+
+
+def _header(device: str) -> dict[str, str]:
+    return {"format": FORMAT, "device": torch.device(device).type}
 
 
 def is_storable(value: object) -> bool:

@@ -72,8 +72,8 @@ def run_trial(
         return metrics
 
     choices: dict[str, Choice] = {}
-    checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds)
-    if state := checkpoints.load(context.device):
+    checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds, context.device)
+    if state := checkpoints.load():
         loop.load_state(state["loop"])
         choices = _load_choices(state["choices"])
     resumed_from_step = loop.trainer.step

@@ -40,9 +40,9 @@ class EarlierRunStage(Stage):
     def write(self, folder: Path, context: Context) -> None:
         loop = start_loop(self.trial, context.device)
         checkpoints = Checkpoints(
-            self.folder.with_suffix(".checkpoint"), context.checkpoint_seconds
+            self.folder.with_suffix(".checkpoint"), context.checkpoint_seconds, context.device
         )
-        if state := checkpoints.load(context.device):
+        if state := checkpoints.load():
             loop.load_state(state)
         for _ in loop.run():
             if checkpoints.is_due():

@@ -10,7 +10,7 @@ from torch import Tensor
 from shortcutbench.data.dataset import DataCard, Dataset
 from shortcutbench.data.pixels import PixelStage
 from shortcutbench.errors import SettingError, under
-from shortcutbench.evaluate.selection import SelectionRule
+from shortcutbench.evaluate.selection import LastStep, SelectionRule
 from shortcutbench.hashing import digest
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.features import FeatureStage
@@ -58,7 +58,7 @@ class Trial:
             "model": self.model.identity(),
             "method": self.method.identity(),
             "train": self._in_effect(self.recipe.identity()),
-            "select": {rule.name: rule.version for rule in self.select},
+            "select": {rule.name: rule.version for rule in self.select if rule != LastStep()},
             "seed": self.seed,
             "inputs": self.inputs.key,
             "stages": {name: trial.key for name, trial in self.earlier_runs.items()},

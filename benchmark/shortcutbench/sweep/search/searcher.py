@@ -40,15 +40,23 @@ class Searcher:
             for position, (tree, draws) in enumerate(zip(sweep.trees, sweep.rows, strict=True)):
                 if len(draws) > 1:
                     self._rows[position] = self._open_row(tree, draws)
+        fixed = [row for at, row in enumerate(sweep.rows) if self._rows and at not in self._rows]
+        self._fixed = {key for row in fixed for run in row for key in self._keys(run)}
+        """Trials that a row without a search asks for, which must finish whatever ASHA thinks."""
 
     @property
     def judged(self) -> set[str]:
         """The keys of the trials that may be stopped early."""
-        return set(self._judges)
+        return self._judges.keys() - self._fixed
 
     @property
     def stopped_early(self) -> set[str]:
-        return {key for row in self._rows.values() for key in row.state.stopped_early}
+        return {key for row in self._rows.values() for key in row.state.stopped_early} - self._fixed
+
+    @property
+    def steered(self) -> set[str]:
+        """The keys of the trials that exist, or went on, because of their first rule's scores."""
+        return {key for row in self._rows.values() for run in row.draws for key in self._keys(run)}
 
     def rows(self) -> list[list[RunSettings]]:
         """This round's draws. Under ASHA, one gets its other seeds once its first has finished."""
