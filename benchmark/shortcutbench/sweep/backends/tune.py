@@ -34,15 +34,15 @@ def run_with_tune(scratch: Path, jobs: Sequence[Job], listener: Listener) -> Non
 
 
 def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
-    def resources(config: dict[str, int]) -> tune.PlacementGroupFactory:
-        share = jobs[config["job"]].share
-        return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
-
+    entries = [
+        {"index": index, "CPU": job.share.cpus, "GPU": job.share.gpus}
+        for index, job in enumerate(jobs)
+    ]
     # Pickled one by one, so that a worker unpacks only the job that it runs.
     trainable = tune.with_parameters(Worker, jobs=[pickle.dumps(job) for job in jobs])
     tuner = tune.Tuner(
-        tune.with_resources(trainable, resources),
-        param_space={"job": tune.grid_search(range(len(jobs)))},
+        tune.with_resources(trainable, _resources),
+        param_space={"job": tune.grid_search(entries)},
         # Starting a worker and importing torch takes longer than many a trial.
         tune_config=tune.TuneConfig(reuse_actors=True, scheduler=_Judge(relay)),
         run_config=tune.RunConfig(
@@ -56,6 +56,11 @@ def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
     )
     with redirect_stdout(io.StringIO()):
         tuner.fit()
+
+
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """No closure over the jobs: Tune unpickles this function several times for every trial."""
+    return tune.PlacementGroupFactory([{kind: config["job"][kind] for kind in ("CPU", "GPU")}])
 
 
 class _Relay(tune.Callback):
@@ -97,7 +102,7 @@ class _Relay(tune.Callback):
         self._listener.ended(self._job(trial), Failure(message, str(trial.get_error())))
 
     def _job(self, trial: TuneTrial) -> Job:
-        return self._jobs[trial.config["job"]]
+        return self._jobs[trial.config["job"]["index"]]
 
 
 class _Judge(FIFOScheduler):

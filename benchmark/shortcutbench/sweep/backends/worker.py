@@ -21,7 +21,7 @@ HEARTBEAT_SECONDS = 1.0
 class Worker(tune.Trainable):
     """Runs the job in a thread. That leaves the main one free to report, and to hear SIGTERM."""
 
-    def setup(self, config: dict[str, int], jobs: Sequence[bytes] = ()) -> None:
+    def setup(self, config: dict[str, Any], jobs: Sequence[bytes] = ()) -> None:
         self._jobs = jobs
         self._thread: threading.Thread | None = None
         self._awaits_verdict = False
@@ -29,7 +29,7 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         if self._thread is None:
-            self._start(pickle.loads(self._jobs[self.config["job"]]))
+            self._start(pickle.loads(self._jobs[self.config["job"]["index"]]))
         elif self._awaits_verdict:
             self._verdicts.put(True)  # Had the verdict been to stop, Tune would not ask for more.
         try:
@@ -39,7 +39,7 @@ class Worker(tune.Trainable):
         self._awaits_verdict = "evaluation" in report
         return report
 
-    def reset_config(self, new_config: dict[str, int]) -> bool:
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
         return self._halt()
 
     def cleanup(self) -> None:
