@@ -75,9 +75,11 @@ def test_a_run_that_another_command_made_twice_is_merged(sweep, sweep_file, clie
     sweep(sweep_file())
     (run,) = runs_of(client)
     tags = {name: run.data.tags[name] for name in ("trial_key", "attempt")}
-    client.create_run(run.info.experiment_id, tags=tags)
+    twin = client.create_run(run.info.experiment_id, tags=tags)
     sweep(sweep_file())
-    assert [kept.info.run_id for kept in runs_of(client)] == [run.info.run_id]
+    (kept,) = runs_of(client)
+    assert kept.info.run_id == min(run.info.run_id, twin.info.run_id)
+    assert (kept.info.status, kept.data.metrics) == ("FINISHED", run.data.metrics)
 
 
 def test_an_unreachable_server_is_only_a_warning(sweep, sweep_file, monkeypatch):

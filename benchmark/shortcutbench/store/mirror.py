@@ -85,10 +85,9 @@ class Mirror:
     def _connect(self, experiment: str) -> None:
         self._client, self._experiment = open_experiment(self._uri, experiment)
         self._runs = {}
-        # Two commands at once can each make a run for a key. Both keep the same one.
-        for found in sorted(
-            self._search(), key=lambda r: (r.info.status != "FINISHED", r.info.run_id)
-        ):
+        # Two commands at once can each make a run for a key. Both must keep the same one, so the
+        # order rests on nothing that can change between their looks.
+        for found in sorted(self._search(), key=lambda run: run.info.run_id):
             tags = found.data.tags
             if tags.get("trial_key") in self._runs:
                 self._client.delete_run(found.info.run_id)
