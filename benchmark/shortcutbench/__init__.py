@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shortcutbench.data.collapse import Collapse as Collapse
     from shortcutbench.data.dataset import Data as Data
     from shortcutbench.data.dataset import DataCard as DataCard
     from shortcutbench.data.dataset import Dataset as Dataset
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from shortcutbench.data.images import ImageFiles as ImageFiles
     from shortcutbench.data.images import ImageTransform as ImageTransform
     from shortcutbench.data.tables import read_table as read_table
+    from shortcutbench.data.texts import Texts as Texts
     from shortcutbench.errors import InputError as InputError
     from shortcutbench.errors import SettingError as SettingError
     from shortcutbench.models.classifier import Classifier as Classifier
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Batch": "train.batch",
     "Classifier": "models.classifier",
+    "Collapse": "data.collapse",
     "Data": "data.dataset",
     "DataCard": "data.dataset",
     "Dataset": "data.dataset",
@@ -46,6 +49,7 @@ _MODULES = {
     "Sampler": "train.sampler",
     "SettingError": "errors",
     "Split": "data.dataset",
+    "Texts": "data.texts",
     "Trainer": "train.trainer",
     "Wording": "models.wording",
     "group_means": "train.batch",

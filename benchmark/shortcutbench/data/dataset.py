@@ -2,22 +2,25 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shortcutbench.data.collapse import Collapse
 from shortcutbench.data.images import Images, ImageTransform
+from shortcutbench.data.texts import Texts
 from shortcutbench.errors import InputError, SettingError
 from shortcutbench.files import data_folder
 from shortcutbench.hashing import digest
 from shortcutbench.settings import Plugin
 
 Codes = NDArray[np.int64]
+Modality = Literal["images", "texts"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +28,23 @@ class Split:
     """Examples, in parallel sequences. Labels and groups index the names in `Data`."""
 
     ids: Sequence[str]
-    inputs: Images
+    inputs: Images | Texts
     labels: Codes
     groups: Codes
+    collapse: Collapse | None = None
+    """For a test split with coarser classes. Its labels then index those."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def predictions(self, logits: NDArray[np.floating]) -> Codes:
+        """The classes that a model with these logits predicts, in the codes of `labels`."""
+        return self.collapse.predictions(logits) if self.collapse else logits.argmax(axis=1)
+
+    def contents(self) -> list[Any]:
+        """What the split adds to the data's fingerprint."""
+        contents = [[*self.ids], self.labels.tolist(), self.groups.tolist(), self.inputs.digest()]
+        return [*contents, astuple(self.collapse)] if self.collapse else contents
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,7 @@ class DataCard:
     attributes: tuple[str, ...]
     group_attributes: tuple[int, ...]
     """For each group, its index into `attributes`."""
+    modality: Modality = "images"
 
     @property
     def train_groups(self) -> tuple[str, ...]:
@@ -59,6 +74,8 @@ class Data:
     groups: Mapping[str, str]
     """Each group's name, in group order, with the name of its spurious attribute's value."""
     splits: Mapping[str, Split]
+    subsets: Mapping[str, Codes] = field(default_factory=dict)
+    """Named rows of the training split, scored at each evaluation. No method sees them."""
 
     def __post_init__(self) -> None:
         for name in ("train", "val"):
@@ -67,22 +84,22 @@ class Data:
         for name, split in self.splits.items():
             if not len(split) == len(split.inputs) == len(split.labels) == len(split.groups) > 0:
                 raise InputError(f"the {name} split needs one input, label and group for each id.")
-            for codes, names in ((split.labels, self.classes), (split.groups, [*self.groups])):
+            classes = split.collapse.classes if split.collapse else self.classes
+            for codes, names in ((split.labels, classes), (split.groups, [*self.groups])):
                 if codes.min() < 0 or codes.max() >= len(names):
                     raise InputError(f"the {name} split has codes that do not index {names}.")
 
     @cached_property
     def card(self) -> DataCard:
-        contents = {
-            name: [list(s.ids), s.labels.tolist(), s.groups.tolist(), s.inputs.digest()]
-            for name, s in self.splits.items()
-        }
+        contents = {name: split.contents() for name, split in self.splits.items()}
+        contents |= {f"subset {name}": rows.tolist() for name, rows in self.subsets.items()}
         attributes = tuple(dict.fromkeys(self.groups.values()))
         return DataCard(
             attributes=attributes,
             group_attributes=tuple(map(attributes.index, self.groups.values())),
             fingerprint=digest([list(self.classes), list(self.groups), contents]),
             classes=tuple(self.classes),
+            modality="texts" if isinstance(self.splits["train"].inputs, Texts) else "images",
             group_sizes={
                 name: {group: int(mask.sum()) for group, mask in self.members(name).items()}
                 for name in self.splits
@@ -99,6 +116,8 @@ class Dataset(Plugin):
 
     select: ClassVar[str] = "worst_group_acc"
     """The selection rule of the dataset's paper."""
+    columns: ClassVar[tuple[str, ...]] = ()
+    """The metrics of its paper's tables, as SPLIT.METRIC, if they are not the worst group's."""
     transform: ClassVar[ImageTransform] = ImageTransform()
     terms: ClassVar[str] = ""
 

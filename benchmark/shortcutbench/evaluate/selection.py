@@ -43,6 +43,12 @@ class AUROC(SelectionRule):
     name = "auroc"
 
 
+class MatthewsCorrelation(SelectionRule):
+    """The step with the best Matthews correlation on validation."""
+
+    name = "mcc"
+
+
 class LastStep(SelectionRule):
     """The last step. Tuned draws are compared by their validation accuracy there."""
 

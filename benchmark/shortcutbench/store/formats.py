@@ -57,6 +57,10 @@ class TrialInfo(Document):
     trains_on_validation: bool
     selects_on_groups: dict[str, bool]
     """For each of the trial's selection rules, whether it reads validation groups."""
+    columns: list[str] = []
+    """The metrics that the dataset asks tables to show, as SPLIT.METRIC."""
+    stages: list[str] = []
+    """The names of the training runs that come before this one."""
 
     @property
     def first_rule(self) -> str:
@@ -92,12 +96,16 @@ class Result(Document):
     trainable_parameters: int | None = None
     trainable_share: float | None = None
     events: dict[str, int] = {}
+    measures: dict[str, float] = {}
+    warnings: list[str] = []
     selections: dict[str, Selection] = {}
 
     def numbers(self, first_rule: str) -> dict[str, float | None]:
         """Flat, with metrics as SPLIT.METRIC for the first rule and RULE.SPLIT.METRIC otherwise."""
-        numbers = self.model_dump(exclude={"format", "status", "ended", "error", "selections"})
-        numbers |= {f"events.{name}": count for name, count in numbers.pop("events").items()}
+        not_numbers = {"format", "status", "ended", "error", "warnings", "selections"}
+        numbers = self.model_dump(exclude=not_numbers)
+        for kind in ("events", "measures"):
+            numbers |= {f"{kind}.{name}": value for name, value in numbers.pop(kind).items()}
         for rule, selection in self.selections.items():
             prefix = "" if rule == first_rule else f"{rule}."
             numbers[f"{prefix}selected_step"] = selection.step
@@ -114,6 +122,8 @@ class Manifest(Document):
     trials: dict[str, TrialInfo]
     stopped_early: list[str] = []
     """The keys of the trials that the search gave up on."""
+    table: dict[str, Any] = {}
+    """The sweep file's `table` block."""
 
 
 class RowSearch(BaseModel):

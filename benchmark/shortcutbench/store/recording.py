@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 from shortcutbench.files import atomic_file
 from shortcutbench.stage import Context
+from shortcutbench.store.flat import flatten
 from shortcutbench.store.formats import Result, Selection, TrialInfo
 from shortcutbench.store.provenance import provenance
 from shortcutbench.store.record import CHECKPOINT, PREDICTIONS, WEIGHTS, Record
@@ -20,12 +21,13 @@ from shortcutbench.train.trial import Trial
 
 
 def describe(trial: Trial) -> TrialInfo:
-    locations = {
-        f"{part}.{key}": str(path)
+    paths = {
+        f"{part}.{key}": value
         for part, plugin in (("dataset", trial.dataset), ("method", trial.method))
         for key in sorted(plugin.path_keys())
-        if (path := getattr(plugin, key))
+        if (value := getattr(plugin, key))
     }
+    locations = {key: str(path) for key, path in flatten(paths).items()}
     if trial.model.backbone.is_local:
         locations["model.backbone"] = str(trial.model.backbone.folder)
     return TrialInfo(
@@ -39,6 +41,8 @@ def describe(trial: Trial) -> TrialInfo:
         trains_on_groups=trial.trains_on_groups,
         trains_on_validation=trial.trains_on_validation,
         selects_on_groups={rule.name: rule.needs_groups for rule in trial.select},
+        columns=list(trial.dataset.columns),
+        stages=list(trial.earlier_runs),
     )
 
 
@@ -76,7 +80,7 @@ def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:
             "label": examples.labels,
             "group": examples.groups,
             "scored": outcome.scored[split],
-            "prediction": logits.argmax(axis=1),
+            "prediction": examples.predictions(logits),
             "logits": pa.FixedSizeListArray.from_arrays(logits.ravel(), logits.shape[1]),
         }
     )

@@ -65,6 +65,14 @@ def located(tree: Block) -> Iterator[None]:
         raise tree.find(error.path).place.error(error) from error
 
 
+def _resolved(node: Node) -> Any:
+    """A path, or a mapping of them, from where each was written. `hf:ID` is no path."""
+    if isinstance(node, Block):
+        return {key: _resolved(node.entries[key]) for key in plain(node)}
+    text = str(plain(node))
+    return text if text.startswith("hf:") else absolute(text, node.place.folder)
+
+
 class RunReader:
     """Reads runs one by one. Each may ignore keys, but some run must use every key."""
 
@@ -110,8 +118,7 @@ class RunReader:
                 raise InputError(f"it has no name. {suggest('', registry.names(kind))}")
             plugin = registry.load(kind, name)
             for key in plugin.path_keys() & values.keys():
-                folder = block.entries[key].place.folder
-                values[key] = absolute(str(values[key]), folder)
+                values[key] = _resolved(block.entries[key])
             settings = plugin.parse({k: v for k, v in values.items() if k in plugin.model_fields})
         self._note_use(tree, path, values, settings, user=name)
         return settings

@@ -73,6 +73,7 @@ class Session:
         """Plan the search's current round. With a backend, check that its workers can do it."""
         plan = planner.plan(self.sweep.name, searcher.rows())
         plan.manifest.stopped_early = sorted(searcher.stopped_early)
+        plan.manifest.table = self.sweep.table
         for key in searcher.steered & plan.trials.keys():
             info = plan.manifest.trials[key]
             if info.selects_on_groups[info.first_rule]:

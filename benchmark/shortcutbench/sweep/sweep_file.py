@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from shortcutbench.errors import SettingError, suggest, under
+from shortcutbench.report.layout import Layout
 from shortcutbench.settings import Settings
 from shortcutbench.sweep.axes import (
     count_compared,
@@ -23,7 +24,7 @@ from shortcutbench.sweep.tree import Block, Node, Options, blocks_at, lay_over, 
 
 MAX_TRIALS = 100_000
 UNTUNABLE = ("select", "seeds", "resources")
-SWEEP_KEYS = ("name", "search", "runs")
+SWEEP_KEYS = ("name", "search", "table", "runs")
 """The keys of the sweep as a whole, which a run cannot have."""
 
 
@@ -44,12 +45,14 @@ class Search(Settings):
 class SweepKeys(Settings):
     name: str = Field(max_length=100, coerce_numbers_to_str=True)
     search: dict[str, Any] = {}
+    table: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
 class Sweep:
     name: str
     search: Search
+    table: dict[str, Any]
     trees: list[Node]
     """Each row, with its tuned axes still open."""
     rows: list[list[RunSettings]]
@@ -66,10 +69,10 @@ def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
     for layer in layers:
         _check_keys(layer)
         for key in layer.entries.keys() & SWEEP_KEYS:
-            base = own.entries.get(key) if key == "search" else None
+            base = own.entries.get(key) if key in ("search", "table") else None
             own.entries[key] = lay_over(base, layer.entries.pop(key))
     runs = own.entries.pop("runs", None)
-    name, search = _read_own_keys(own, default_name=path.stem)
+    name, search, table = _read_own_keys(own, default_name=path.stem)
 
     tree: Node = lay_over(layers[0], runs) if isinstance(runs, Options) else layers[0]
     tunes = has_tuned_axis(tree)
@@ -81,7 +84,7 @@ def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
         raise own.find("search").place.error(
             "search: no run uses it. Add a choice, uniform or loguniform axis, or remove it."
         )
-    return Sweep(name, search, *_read_rows(tree, search))
+    return Sweep(name, search, table, *_read_rows(tree, search))
 
 
 def _check_keys(layer: Block) -> None:
@@ -100,7 +103,7 @@ def _check_replaced_blocks(shared: Block, tree: Node) -> None:
                 raise block.place.error(f"{path}: no run uses {name} or its settings. Remove them.")
 
 
-def _read_own_keys(own: Block, default_name: str) -> tuple[str, Search]:
+def _read_own_keys(own: Block, default_name: str) -> tuple[str, Search, dict[str, Any]]:
     with located(own):
         keys = SweepKeys.parse({"name": default_name} | plain(own))
         if not (keys.name[:1].isalnum() and all(c.isalnum() or c in " ._-" for c in keys.name)):
@@ -113,7 +116,9 @@ def _read_own_keys(own: Block, default_name: str) -> tuple[str, Search]:
             search = Search.parse(keys.search)
             for key in search.unused() & keys.search.keys():
                 raise SettingError(key, "no run uses it. Set algorithm to optuna, or remove it.")
-    return keys.name, search
+        with under("table"):
+            Layout.parse(keys.table)
+    return keys.name, search, keys.table
 
 
 def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSettings]]]:

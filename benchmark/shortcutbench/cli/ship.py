@@ -1,0 +1,10 @@
+def pick() -> None:
+    raise NotImplementedError
+
+
+def export() -> None:
+    raise NotImplementedError
+
+
+def predict() -> None:
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+def init() -> None:
+    raise NotImplementedError
+
+
+def schema() -> None:
+    raise NotImplementedError
