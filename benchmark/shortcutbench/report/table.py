@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from shortcutbench.errors import InputError, suggest
 from shortcutbench.evaluate.statistics import summarize_seeds
+from shortcutbench.report.cells import Cell, Column, Line, Table
 from shortcutbench.report.labels import Flat, assignments, distinguishing
+from shortcutbench.report.render import to_markdown
 from shortcutbench.report.rows import Row, choose, read_rows
-from shortcutbench.report.text import escape_markdown, markdown_table
 from shortcutbench.store.flat import flatten
 from shortcutbench.store.folder import SweepFolder
 
@@ -30,6 +31,10 @@ NOTHING = "n/a"
 
 
 def render_tables(sweeps: Sequence[SweepFolder], select: str | None = None) -> str:
+    return to_markdown(build_tables(sweeps, select))
+
+
+def build_tables(sweeps: Sequence[SweepFolder], select: str | None = None) -> list[Table]:
     """A table for the given selection rule, or else for each rule that the sweeps name."""
     rows = read_rows(sweeps)
     named = [row[0][0].info.config["select"] for row in rows]
@@ -40,10 +45,10 @@ def render_tables(sweeps: Sequence[SweepFolder], select: str | None = None) -> s
     for rule in [select] if select else rules:
         ruled = [row for row, own in zip(rows, named, strict=True) if rule in (*own, "last")]
         tables.append(_render([choose(row, rule) for row in ruled]))
-    return "\n\n".join(tables)
+    return tables
 
 
-def _render(rows: Sequence[Row]) -> str:
+def _render(rows: Sequence[Row]) -> Table:
     differences = distinguishing([row.compared for row in rows])
     varying = {path for own in differences for path in own}
     shown = [
@@ -56,11 +61,16 @@ def _render(rows: Sequence[Row]) -> str:
     for row, own in zip(rows, differences, strict=True):
         labels = _labels(row, own, shown)
         lines.append(labels | _budget(row) | _metrics(row, rules))
-        if gaps := _gaps(row):
-            notes.append(f"- {escape_markdown('; '.join(filter(None, labels.values())))}: {gaps}")
+        notes.append(("; ".join(filter(None, labels.values())), _gaps(row)))
     filled = [column for column in lines[0] if any(line[column] for line in lines)]
-    table = markdown_table([{column: line[column] for column in filled} for line in lines])
-    return "\n\n".join(filter(None, [_caption(rows, shown), table, "\n".join(notes)]))
+    return Table(
+        _caption(rows, shown),
+        [Column(title, numeric=title in (METRICS | SELECTED_METRICS).values()) for title in filled],
+        [
+            Line(name, [Cell(line[title]) for title in filled], [gaps] if gaps else [])
+            for line, (name, gaps) in zip(lines, notes, strict=True)
+        ],
+    )
 
 
 def _caption(rows: Sequence[Row], shown: Sequence[str]) -> str:
@@ -69,11 +79,8 @@ def _caption(rows: Sequence[Row], shown: Sequence[str]) -> str:
     splits = " or ".join(sorted({_reported_split(row) for row in rows}))
     step = "the last step" if first.rule == "last" else f"the step with the best val {first.rule}"
     caveat = " The val split also selected, so it flatters." if "val" in splits.split() else ""
-    subject = f"{escape_markdown(', '.join(shared))}: " if shared else ""
-    return (
-        f"{subject}{escape_markdown(splits)} accuracy in % at {escape_markdown(step)}, "
-        f"mean ± sample deviation over seeds.{caveat}"
-    )
+    subject = f"{', '.join(shared)}: " if shared else ""
+    return f"{subject}{splits} accuracy in % at {step}, mean ± sample deviation over seeds.{caveat}"
 
 
 def _labels(row: Row, differences: Flat, shown: Sequence[str]) -> dict[str, str]:
@@ -143,7 +150,7 @@ def _gaps(row: Row) -> str:
     rivals = [draw for draw in row.draws if draw is not row.chosen]
     if incomplete := sum(any(t.status != "finished" for t in draw) for draw in rivals):
         gaps.append(f"{incomplete} of the other {len(rivals)} draws were stopped or did not finish")
-    return escape_markdown("; ".join(gaps))
+    return "; ".join(gaps)
 
 
 def _reported_split(row: Row) -> str:

@@ -20,9 +20,13 @@ def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
     """Padded, so that it also reads well in a terminal. The first row's keys are the header."""
     header = list(rows[0])
     lines = [header, *([row[column] for column in header] for row in rows)]
-    lines = [[escape_markdown(cell) for cell in line] for line in lines]
+    return padded_markdown([[escape_markdown(cell) for cell in line] for line in lines])
+
+
+def padded_markdown(lines: list[list[str]]) -> str:
+    """A table of cells that are escaped already. The first line is the header."""
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
+    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 

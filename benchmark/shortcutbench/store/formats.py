@@ -61,6 +61,8 @@ class TrialInfo(Document):
     """The metrics that the dataset asks tables to show, as SPLIT.METRIC."""
     stages: list[str] = []
     """The names of the training runs that come before this one."""
+    group_sizes: dict[str, dict[str, int]] = {}
+    """The data's examples by split, then by group: `DataCard.group_sizes`."""
 
     @property
     def first_rule(self) -> str:

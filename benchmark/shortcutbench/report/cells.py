@@ -1,0 +1,56 @@
+"""A table in no format yet. All its text is plain, and each renderer escapes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+
+MARK = "†"
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    block: str = ""
+    """A heading that neighbouring columns share, such as their dataset."""
+    numeric: bool = False
+
+    @property
+    def full_title(self) -> str:
+        return f"{self.block} {self.title}".strip()
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    bold: bool = False
+    marked: bool = False
+    """Whether one of its line's notes is about it."""
+    numbers: Mapping[str, float | None] = field(default_factory=dict)
+    """What the text rounds, by the suffix of its CSV column. The main number has none."""
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    cells: list[Cell]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: list[Column]
+    lines: list[Line]
+    remarks: list[str] = field(default_factory=list)
+    """Notes on the table as a whole."""
+
+    @property
+    def notes(self) -> list[str]:
+        own = [f"{MARK} {line.name}: {note}" for line in self.lines for note in line.notes]
+        return own + self.remarks
+
+    @property
+    def blocks(self) -> list[tuple[str, int]]:
+        """Each shared heading with the number of columns under it, or nothing if there is none."""
+        runs = [(block, len([*run])) for block, run in groupby(c.block for c in self.columns)]
+        return runs if any(block for block, _ in runs) else []
