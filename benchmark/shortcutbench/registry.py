@@ -1,38 +1,138 @@
-"""Plugins by name. They register through entry points, and each loads only when it is asked for."""
+"""Plugins by name: from packages' entry points, each loaded when asked for, and from files."""
 
+import inspect
+import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Literal
 
 from shortcutbench.errors import InputError, suggest, summarize
+from shortcutbench.plugin_file import PluginFile
 from shortcutbench.settings import Plugin
 
 Kind = Literal["methods", "tunings", "datasets", "selection_rules"]
 
+BASES: dict[Kind, str] = {
+    "methods": "Method",
+    "tunings": "Tuning",
+    "datasets": "Dataset",
+    "selection_rules": "SelectionRule",
+}
+"""By name, since the classes lie in the layers above."""
+
+_added: dict[Kind, dict[str, type[Plugin]]] = {kind: {} for kind in BASES}
+
+
+def noun(kind: Kind) -> str:
+    return kind.removesuffix("s").replace("_", " ")
+
 
 def names(kind: Kind) -> list[str]:
-    return sorted(_entry_points(kind))
+    return sorted({*_entry_points(kind), *_added[kind]})
 
 
 def load(kind: Kind, name: str) -> type[Plugin]:
-    noun = kind.removesuffix("s").replace("_", " ")
-    found = _entry_points(kind).get(name)
-    if found is None:
-        raise InputError(f"unknown {noun} {name!r}. {suggest(name, names(kind))}")
-    if len(found) > 1:
-        rivals = " and ".join(sorted(found))
-        raise InputError(f"the {noun} {name!r} is registered by both {rivals}. Rename one.")
-    (entry,) = found.values()
+    if name in _added[kind]:
+        return _added[kind][name]
+    entry = entry_point(kind, name)
     try:
         plugin = entry.load()
     except Exception as error:  # Importing runs the plugin's own code.
         raise InputError(
-            f"the {noun} {name!r} ({entry.value}) cannot be imported ({summarize(error)}). "
+            f"the {noun(kind)} {name!r} ({entry.value}) cannot be imported ({summarize(error)}). "
             "Install what it needs, or correct it."
         ) from error
     if getattr(plugin, "name", None) != name:
         raise InputError(f"{entry.value} is registered as {name!r}. Give it that `name` too.")
     return plugin
+
+
+def entry_point(kind: Kind, name: str) -> EntryPoint:
+    found = _entry_points(kind).get(name)
+    if found is None:
+        raise InputError(f"unknown {noun(kind)} {name!r}. {suggest(name, names(kind))}")
+    if len(found) > 1:
+        rivals = " and ".join(sorted(found))
+        raise InputError(f"the {noun(kind)} {name!r} is registered by both {rivals}. Rename one.")
+    (entry,) = found.values()
+    return entry
+
+
+def use_file(path: str | Path) -> list[type[Plugin]]:
+    """Run a plugin file, and return the plugins that `load` then finds by their names.
+
+    They take the place of any that an earlier file gave those names.
+    """
+    plugins = _named_plugins(PluginFile.read(path))
+    for plugin in plugins:
+        add(plugin)
+    return plugins
+
+
+def use_only(paths: Iterable[str | Path]) -> None:
+    """Use these plugin files, and forget all earlier ones."""
+    for added in _added.values():
+        added.clear()
+    _check_distinct([plugin for path in paths for plugin in use_file(path)])
+
+
+def files_in_use() -> list[PluginFile]:
+    plugins = (plugin for added in _added.values() for plugin in added.values())
+    return list(dict.fromkeys(filter(None, map(PluginFile.of, plugins))))
+
+
+def add(plugin: type[Plugin]) -> None:
+    kind = kind_of(plugin)
+    if rivals := _entry_points(kind).get(plugin.name):
+        raise InputError(
+            f"{_where(plugin)} is named {plugin.name!r}, but so is the installed {noun(kind)} "
+            f"{min(rivals)}. Give yours another `name`."
+        )
+    _added[kind][plugin.name] = plugin
+
+
+def kind_of(plugin: type[Plugin]) -> Kind:
+    bases = {base.__name__ for base in plugin.__mro__ if Plugin in base.__bases__}
+    return next(kind for kind, base in BASES.items() if base in bases)
+
+
+def _named_plugins(file: PluginFile) -> list[type[Plugin]]:
+    classes = file.run()
+    # A class without a name of its own may serve as the base of others.
+    plugins = [c for c in classes if "name" in vars(c) or not c.__subclasses__()]
+    if not plugins:
+        raise InputError(
+            f"{file.path} defines no plugin. Subclass one of {', '.join(BASES.values())} in it."
+        )
+    for plugin in plugins:
+        name = vars(plugin).get("name")
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
+            found = "has no name" if name is None else f"is named {name!r}"
+            raise InputError(
+                f'{_where(plugin)} {found}. Give it a line such as name = "my_plugin", without an '
+                "annotation, and with only letters, digits, dashes and underscores in the name."
+            )
+        if inspect.isabstract(plugin):
+            missing = ", ".join(sorted(plugin.__abstractmethods__))
+            raise InputError(f"{_where(plugin)} does not define {missing}. Add it.")
+    _check_distinct(plugins)
+    return plugins
+
+
+def _check_distinct(plugins: Iterable[type[Plugin]]) -> None:
+    seen: dict[tuple[Kind, str], type[Plugin]] = {}
+    for plugin in plugins:
+        first = seen.setdefault((kind_of(plugin), plugin.name), plugin)
+        if first is not plugin:
+            raise InputError(
+                f"{_where(first)} and {_where(plugin)} are both named {plugin.name!r}. Rename one."
+            )
+
+
+def _where(plugin: type[Plugin]) -> str:
+    return f"{plugin.__name__} in {inspect.getfile(plugin)}"
 
 
 @cache

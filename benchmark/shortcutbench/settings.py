@@ -11,9 +11,11 @@ from shortcutbench.errors import InputError, SettingError, suggest
 
 
 class Settings(BaseModel):
-    """A block of a sweep file: each field is a key."""
+    """A block of a sweep file: each field is a key, and the docstring below it describes it."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -69,8 +71,11 @@ class Plugin(Settings):
     """Something that a sweep file selects by name. Its docstring's first line describes it."""
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1
-    """Raise it whenever the same settings, defaults included, would give other numbers."""
+    version: ClassVar[int | str] = 1
+    """Raise it whenever the same settings, defaults included, would give other numbers.
+
+    In a plugin file there is no need: a hash of the file is appended, as in `1+5f3a09c1`.
+    """
     citation: ClassVar[str] = ""
 
     def values(self) -> dict[str, Any]:

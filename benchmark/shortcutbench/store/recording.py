@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from shortcutbench.files import atomic_file
+from shortcutbench.plugin_file import PluginFile
 from shortcutbench.stage import Context
 from shortcutbench.store.flat import flatten
 from shortcutbench.store.formats import Result, Selection, TrialInfo
@@ -30,6 +31,7 @@ def describe(trial: Trial) -> TrialInfo:
     locations = {key: str(path) for key, path in flatten(paths).items()}
     if trial.model.backbone.is_local:
         locations["model.backbone"] = str(trial.model.backbone.folder)
+    locations |= {f"plugins.{n}": str(path) for n, path in enumerate(sorted(_plugin_files(trial)))}
     return TrialInfo(
         key=trial.key,
         config=trial.values(),
@@ -44,6 +46,12 @@ def describe(trial: Trial) -> TrialInfo:
         columns=list(trial.dataset.columns),
         stages=list(trial.earlier_runs),
     )
+
+
+def _plugin_files(trial: Trial) -> set[Path]:
+    plugins = (trial.dataset, trial.model.tuning, trial.method, *trial.select)
+    own = {file.path for plugin in plugins if (file := PluginFile.of(type(plugin)))}
+    return own.union(*map(_plugin_files, trial.earlier_runs.values()))
 
 
 def record_trial(trial: Trial, record: Record, context: Context) -> None:
