@@ -1,16 +1,24 @@
-"""What the datasets of image files share: from lists of examples to `Data`."""
+"""What the datasets share: from lists of examples to `Data`."""
 
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shortcutbench import Data, ImageFiles, InputError, Split
 
+Row = Any
+"""What `read_table` returns a list of."""
+
 SPLITS = ("train", "val", "test")
 """In the order of the codes that metadata files give them."""
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "0"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "1"), "val"),
+    **dict.fromkeys(("test", "testing", "2"), "test"),
+}
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
@@ -32,6 +40,11 @@ def assemble(
 def crossed(classes: Sequence[str], attributes: Sequence[str], joint: str = "_") -> dict[str, str]:
     """A group for each class and attribute, numbered label * len(attributes) + attribute."""
     return {f"{label}{joint}{value}": value for label in classes for value in attributes}
+
+
+def by_class(classes: Sequence[str]) -> dict[str, str]:
+    """Without an attribute, each class is a group."""
+    return dict.fromkeys(classes, "none")
 
 
 def innermost(folder: Path) -> Path:

@@ -32,10 +32,10 @@ class CelebA(FolderDataset):
         split_file = self._table("Eval", "list_eval_partition")
         images = innermost(self.find(LAYOUTS, IMAGES, f"Img/{IMAGES}"))
 
-        # The creators' files have no name for the first column, and no header over the splits.
-        faces = read_table(
-            attribute_file, ["image_id", "Blond_Hair", "Male"], unique="image_id", unnamed=1
-        )
+        # The creators' attribute file starts with a count and has no name for its first column.
+        # Their split file has no header.
+        columns = ["image_id", "Blond_Hair", "Male"]
+        faces = read_table(attribute_file, columns, unique="image_id", unnamed=1, titled=True)
         placed = read_table(split_file, ["image_id", "partition"], unique="image_id", unnamed=2)
         unmatched = {row.text("image_id"): row for row in placed}
         splits: dict[str, list[Example]] = {name: [] for name in SPLITS}

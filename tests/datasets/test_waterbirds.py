@@ -60,7 +60,7 @@ SAVED_FORMS = {
     "header case": lambda text: text.replace("img_filename,y,split", "IMG_Filename,Y,Split"),
     "floats": lambda text: re.sub(r",(\d)(?=,)", r",\1.0", text),
     "exponents": lambda text: re.sub(r",(\d)(?=,)", r",\1.000e+00", text),
-    "a title": lambda text: "My birds, 2024\nsep=,\n" + text,
+    "Excel's separator line": lambda text: "sep=,\n" + text,
     "bars": lambda text: text.replace(",", "|"),
     "separators at the ends": lambda text: text.replace("\n", ",\n"),
     "a separator after the header": lambda text: text.replace("\n", ",\n", 1),
@@ -82,6 +82,7 @@ def test_metadata_as_people_save_it_is_the_same_data(show, tree, form):
         ("Bird_1.jpg,1,", "Bird_1.jpg,", "line 3: found 5 cells under 6 columns"),
         ("001.Bird/Bird_1.", "000.Bird/Bird_0.", "line 3: 000.Bird/Bird_0.jpg is on line 2 too"),
         ("Bird_1.jpg", "long" * 100, "line 3: cannot use the image"),
+        ("img_id", "My birds\nimg_id", "line 1: found 'My birds' above the header"),
         ("place,", "background,", "line 1: expected a header with one column 'place'"),
         ("Bird_1.jpg,1", "Bird_1.jpg,", "line 3: y is empty"),
         (

@@ -1,7 +1,8 @@
 """What a dataset is: labelled, grouped examples in named splits."""
 
+import logging
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from itertools import product
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortcutbench.data.collapse import Collapse
+from shortcutbench.data.fetching import fetch_checked
 from shortcutbench.data.images import Images, ImageTransform
 from shortcutbench.data.texts import Texts
 from shortcutbench.errors import InputError, SettingError
@@ -156,6 +158,16 @@ class FolderDataset(Dataset):
             f"or run `bench data get {self.name}`.",
         )
 
+    def download_files(self) -> bool:
+        """A dataset that comes as separate files fetches the missing ones here, and says True."""
+        return False
+
+    def download_file(
+        self, name: str, urls: Sequence[str], check: Callable[[Path], object]
+    ) -> None:
+        """Add a file to the folder, from the first address whose copy passes `check`."""
+        fetch_checked(urls, self.folder / name, check)
+
 
 _last_loaded: dict[str, Data] = {}
 
@@ -164,7 +176,12 @@ def load_planned(dataset: Dataset, fingerprint: str) -> Data:
     """The data that a sweep was planned on. A worker reads it once for all its trials."""
     identity = f"{fingerprint} {dataset!r} {data_folder()}"
     if identity not in _last_loaded:
-        data = dataset.load()
+        loaders = logging.getLogger("shortcutbench.datasets")
+        loaders.disabled = True  # Planning has given their warnings.
+        try:
+            data = dataset.load()
+        finally:
+            loaders.disabled = False
         if data.card.fingerprint != fingerprint:
             raise InputError(f"{dataset.name} changed while the sweep ran. Run the sweep again.")
         _last_loaded.clear()

@@ -2,15 +2,13 @@
 
 import logging
 import os
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pooch
-
 from shortcutbench.data.archives import unpack
 from shortcutbench.data.dataset import FolderDataset
-from shortcutbench.errors import InputError, SettingError, summarize
+from shortcutbench.data.fetching import fetch
+from shortcutbench.errors import InputError, SettingError
 from shortcutbench.files import absolute, atomic_folder
 from shortcutbench.hashing import sha256_of
 
@@ -19,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 def download(dataset: FolderDataset, source: str | None, sha256: str | None) -> None:
     """Fill the dataset's folder from `source` (an address or a file), or from its own addresses."""
+    if not source and dataset.download_files():
+        return
     folder = dataset.folder
     if folder.exists() and any(folder.iterdir()):
         try:
@@ -82,8 +82,5 @@ def _fetch(source: str, scratch: Path) -> Path:
             raise InputError("no such file.")
         return local
     archive = scratch / "archive"
-    try:
-        pooch.HTTPDownloader(progressbar=sys.stderr.isatty())(source, archive, None)
-    except OSError as error:
-        raise InputError(f"the download failed ({summarize(error)}).") from error
+    fetch(source, archive)
     return archive

@@ -1,10 +1,19 @@
 """A split's texts."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
 
 from shortcutbench.errors import InputError
 from shortcutbench.hashing import digest
+
+WORD = re.compile(r"\w+")
+STOP_WORDS = 10
+RAREST_BIGRAM = 5
 
 
 @dataclass(frozen=True)
@@ -23,3 +32,43 @@ class Texts:
 
     def digest(self) -> str:
         return digest([list(self.first), list(self.second or ())])
+
+    @staticmethod
+    def words(text: str) -> list[str]:
+        """In lower case and without punctuation, so that tokenised and raw text give the same."""
+        return WORD.findall(text.lower())
+
+    @cached_property
+    def bigrams(self) -> list[list[str]]:
+        """Those of each first text, once the ten most frequent words are taken out."""
+        texts = [self.words(text) for text in self.first]
+        stop = {word for word, _ in Counter(chain.from_iterable(texts)).most_common(STOP_WORDS)}
+        kept = ([word for word in words if word not in stop] for words in texts)
+        return [list(map(" ".join, pairwise(words))) for words in kept]
+
+    def predictive_bigrams(
+        self, labels: Iterable[int], top: int = 10
+    ) -> dict[int, dict[str, float]]:
+        """For each label, the `top` bigrams by local mutual information, with its values.
+
+        LMI(w, l) = p(w, l) log(p(l | w) / p(l)), over occurrences of bigrams (Schuster et al.,
+        EMNLP 2019). Bigrams that occur fewer than five times are not listed.
+        """
+        by_label: dict[int, Counter[str]] = {}
+        for label, bigrams in zip(map(int, labels), self.bigrams, strict=True):
+            if label not in by_label:
+                by_label[label] = Counter()
+            by_label[label].update(bigrams)
+        counts = Counter(chain.from_iterable(self.bigrams))
+        total = counts.total()
+        ranked = {}
+        for label, joint in sorted(by_label.items()):
+            size = joint.total()
+            lmi = {
+                bigram: count / total * math.log(count * total / (counts[bigram] * size))
+                for bigram, count in joint.items()
+                if counts[bigram] >= RAREST_BIGRAM
+            }
+            best = sorted(lmi.items(), key=lambda item: (-item[1], item[0]))[:top]
+            ranked[label] = {bigram: value for bigram, value in best if value > 0}
+        return ranked

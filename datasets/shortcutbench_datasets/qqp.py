@@ -1,0 +1,91 @@
+import ast
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from shortcutbench import Data, Split, Texts, read_table
+from shortcutbench_datasets._examples import Row
+from shortcutbench_datasets._text_files import Source, glue_source
+from shortcutbench_datasets._text_task import TextTask, kept, logger, pilot_subsets, word_sets
+
+DUPLICATE = 1
+HIGH_OVERLAP = 0.9
+BYTES_LITERAL = re.compile(r"""b'(?:[^'\\]|\\.)*'|b"(?:[^"\\]|\\.)*\"""")
+
+
+class QQP(TextTask):
+    """Do two questions ask the same? Pairs that share most of their words usually do.
+
+    The test split is PAWS-QQP, whose pairs share their words but mostly differ in meaning.
+    """
+
+    name = "qqp"
+    citation = "Iyer, Dandekar and Csernai, Quora 2017; Zhang, Baldridge and He, NAACL 2019"
+    terms = "Quora's terms of service, for non-commercial use. They cover PAWS-QQP too."
+    columns = ("val.acc", "test.acc")
+    classes = ("not_duplicate", "duplicate")
+    numbered = True
+    text_columns = (("question1", "sentence1"), ("question2", "sentence2"))
+    label_column = ("is_duplicate", "label")
+    layouts = ("QQP", "qqp", "glue_data/QQP", "paws_qqp", "paws_qqp/output")
+    sources = {
+        "train": glue_source("qqp", "train", "train", "qqp.train"),
+        "val": glue_source("qqp", "validation", "dev", "qqp.val"),
+        "test": Source(("dev_and_test",)),
+    }
+    by_hand = (
+        "Nobody may publish the text of PAWS-QQP: rebuild dev_and_test.tsv with the script at "
+        "https://github.com/google-research-datasets/paws, and put it in that folder."
+    )
+
+    def load(self) -> Data:
+        data = super().load()
+        train = data.splits["train"]
+        assert isinstance(train.inputs, Texts)
+        alike = np.array([_jaccard(*pair) >= HIGH_OVERLAP for pair in word_sets(train.inputs)])
+        duplicate = train.labels == DUPLICATE
+        return replace(data, subsets=pilot_subsets(alike & duplicate, alike & ~duplicate))
+
+    def read(self, split: str, path: Path) -> Split:
+        examples = super().read(split, path)
+        assert isinstance(examples.inputs, Texts)
+        # The two PAWS sets have the same columns. Only their texts tell them apart.
+        if split == "test" and np.mean(["?" in text for text in examples.inputs.first]) < 0.5:
+            logger.warning(
+                "%s holds few questions, so it looks like PAWS-Wiki and is not PAWS-QQP. "
+                "Report it under its own name: `files: {paws_wiki: FILE}`.",
+                path,
+            )
+        return examples
+
+    def rows(self, path: Path) -> list[Row]:
+        # Quora's own file has quoted cells, and GLUE's first edition has broken rows.
+        rows = read_table(path, [*self.text_columns, self.label_column], skip_broken=True)
+        questions = [names[0] for names in self.text_columns]
+        for row in rows:
+            row.cells.update({column: _decoded(row, column) for column in questions})
+        whole = [all(row.cells[column] for column in questions) for row in rows]
+        if not any(whole):
+            raise rows[0].error("a question is empty, here and in every row. Restore the file.")
+        return kept(rows, whole, "with an empty question")
+
+    def published_sizes(self) -> dict[str, int]:
+        """GLUE and the Curriculum Debiasing paper divide the other pairs differently."""
+        return {"test": 677}
+
+
+def _decoded(row: Row, column: str) -> str:
+    """Under Python 3, the script that rebuilds PAWS-QQP writes each text as b'...'."""
+    text = row.cells[column]
+    if not BYTES_LITERAL.fullmatch(text):
+        return text
+    try:
+        return ast.literal_eval(text).decode().strip()
+    except (SyntaxError, ValueError) as error:
+        raise row.error(f"{column} is not UTF-8 in a bytes literal. Rebuild the file.") from error
+
+
+def _jaccard(first: set[str], second: set[str]) -> float:
+    return len(first & second) / max(1, len(first | second))
