@@ -1,6 +1,6 @@
 """A benchmark suite for training models that do not rely on shortcuts.
 
-The names below are the public API, for writing methods and datasets; the submodules are not.
+The names below are the public API, for running sweeps and writing plugins; the submodules are not.
 They load on first use, because importing torch takes seconds.
 """
 
@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shortcutbench.api.sweeps import run_sweep as run_sweep
+    from shortcutbench.api.trials import read_trials as read_trials
     from shortcutbench.data.collapse import Collapse as Collapse
     from shortcutbench.data.dataset import Data as Data
     from shortcutbench.data.dataset import DataCard as DataCard
@@ -21,7 +23,10 @@ if TYPE_CHECKING:
     from shortcutbench.data.texts import Texts as Texts
     from shortcutbench.errors import InputError as InputError
     from shortcutbench.errors import SettingError as SettingError
+    from shortcutbench.evaluate.selection import SelectionRule as SelectionRule
+    from shortcutbench.models.backbone import Backbone as Backbone
     from shortcutbench.models.classifier import Classifier as Classifier
+    from shortcutbench.models.tuning import Tuning as Tuning
     from shortcutbench.models.wording import Wording as Wording
     from shortcutbench.train.batch import Batch as Batch
     from shortcutbench.train.batch import group_means as group_means
@@ -32,6 +37,7 @@ if TYPE_CHECKING:
     from shortcutbench.train.trainer import Trainer as Trainer
 
 _MODULES = {
+    "Backbone": "models.backbone",
     "Batch": "train.batch",
     "Classifier": "models.classifier",
     "Collapse": "data.collapse",
@@ -47,13 +53,17 @@ _MODULES = {
     "Learner": "train.learner",
     "Method": "train.method",
     "Sampler": "train.sampler",
+    "SelectionRule": "evaluate.selection",
     "SettingError": "errors",
     "Split": "data.dataset",
     "Texts": "data.texts",
     "Trainer": "train.trainer",
+    "Tuning": "models.tuning",
     "Wording": "models.wording",
     "group_means": "train.batch",
     "read_table": "data.tables",
+    "read_trials": "api.trials",
+    "run_sweep": "api.sweeps",
 }
 
 

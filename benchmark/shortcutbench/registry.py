@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -30,7 +31,11 @@ def noun(kind: Kind) -> str:
 
 
 def names(kind: Kind) -> list[str]:
-    return sorted({*_entry_points(kind), *_added[kind]})
+    return sorted({*installed(kind), *_added[kind]})
+
+
+def installed(kind: Kind) -> list[str]:
+    return sorted(_entry_points(kind))
 
 
 def load(kind: Kind, name: str) -> type[Plugin]:
@@ -49,6 +54,15 @@ def load(kind: Kind, name: str) -> type[Plugin]:
     return plugin
 
 
+def load_all(kind: Kind) -> dict[str, type[Plugin]]:
+    """By name, those that can be imported."""
+    plugins = {}
+    for name in names(kind):
+        with suppress(InputError):
+            plugins[name] = load(kind, name)
+    return plugins
+
+
 def entry_point(kind: Kind, name: str) -> EntryPoint:
     found = _entry_points(kind).get(name)
     if found is None:
@@ -60,18 +74,18 @@ def entry_point(kind: Kind, name: str) -> EntryPoint:
     return entry
 
 
-def use_file(path: str | Path) -> list[type[Plugin]]:
+def use_file(path: str | Path | PluginFile) -> list[type[Plugin]]:
     """Run a plugin file, and return the plugins that `load` then finds by their names.
 
     They take the place of any that an earlier file gave those names.
     """
-    plugins = _named_plugins(PluginFile.read(path))
+    plugins = _named_plugins(path if isinstance(path, PluginFile) else PluginFile.read(path))
     for plugin in plugins:
         add(plugin)
     return plugins
 
 
-def use_only(paths: Iterable[str | Path]) -> None:
+def use_only(paths: Iterable[str | Path | PluginFile]) -> None:
     """Use these plugin files, and forget all earlier ones."""
     for added in _added.values():
         added.clear()

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,3 +18,13 @@ TrackingUri = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PluginFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE", help="Also use this file's plugins. Repeatable."),
+]
+
+
+def use_plugins(files: list[Path] | None) -> None:
+    from shortcutbench import registry
+
+    registry.use_only(files or [])

@@ -9,6 +9,7 @@ import typer
 
 from shortcutbench.cli.options import Assignments, TrackingUri
 from shortcutbench.errors import InputError
+from shortcutbench.sweep import CHECKPOINT_SECONDS
 
 UNFINISHED = 1
 RAY_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def sweep(
-    file: Annotated[Path, typer.Argument(help="The sweep file.")],
+    file: Annotated[Path, typer.Argument(help="A sweep file, or a shipped sweep's name.")],
     assignments: Assignments = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where records go. Default: runs/NAME.")
@@ -32,7 +33,7 @@ def sweep(
     ] = None,
     checkpoint_every: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How often a trial saves its state.")
-    ] = 300,
+    ] = CHECKPOINT_SECONDS,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the sweep and list its work; train nothing.")
     ] = False,

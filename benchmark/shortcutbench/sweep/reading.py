@@ -10,22 +10,35 @@ from ruamel.yaml import YAML
 from ruamel.yaml import nodes as yaml_nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import summarize
 from shortcutbench.files import read_text
+from shortcutbench.registry import Kind
 from shortcutbench.sweep.tree import Block, Node, Options, Place, Range, Value
+from shortcutbench.sweep.typography import lookalike_in_line, lookalike_in_value, with_plain_spaces
 
 MAX_FILE_BYTES = 100_000
 MAX_VALUES = 100_000
 """Counted with aliases written out, since a small file can otherwise fill the memory."""
 
-NAMED_BLOCKS = ("dataset", "method", "model.tuning", "train.sampler")
+PLUGIN_BLOCKS: dict[str, Kind] = {
+    "dataset": "datasets",
+    "model.tuning": "tunings",
+    "method": "methods",
+}
+NAMED_BLOCKS = (*PLUGIN_BLOCKS, "train.sampler")
 """Where `x` is short for `{name: x}`."""
 AXES = ("grid", "choice", "uniform", "loguniform")
+REMEDIES = {
+    r"'\t'": "Indent with spaces, and use no tabs elsewhere.",
+    "escape": "Put a path with backslashes in single quotes.",
+    "'`'": "Remove the lines of Markdown around the YAML.",
+    "mapping values are not allowed": "Check the indentation, and the space after each colon.",
+    "determine a constructor": "Remove the tag: a sweep file holds plain values, and runs no code.",
+}
+"""By what YAML's own message contains."""
 
 
 def read_sweep_file(path: Path) -> Block:
-    if not path.is_file():
-        raise InputError(f"there is no sweep file {path}. Check the path.")
     place = Place(str(path), path.resolve().parent)
     if path.stat().st_size > MAX_FILE_BYTES:
         raise place.error(f"a sweep file can hold {MAX_FILE_BYTES:,} bytes. Split the sweep.")
@@ -39,13 +52,15 @@ def read_assignment(assignment: str) -> Block:
     """`a.b=VALUE` as the tree {a: {b: VALUE}}."""
     place = Place(f"--set {assignment}", Path.cwd())
     path, equals, text = assignment.partition("=")
-    keys = path.strip().split(".")
-    if not (equals and all(keys) and text.strip()):
+    if not (equals and all(path.strip().split(".")) and text.strip()):
         raise place.error("expected KEY=VALUE, such as train.lr=0.01.")
-    value, _ = _parse(text, place)
-    for key in reversed(keys):
+    return read_mapping(nested(path.strip(), _parse(text, place)[0]), place)
+
+
+def nested(dotted_path: str, value: Any) -> dict[str, Any]:
+    for key in reversed(dotted_path.split(".")):
         value = {key: value}
-    return read_mapping(value, place)
+    return value
 
 
 def read_mapping(values: Mapping[str, Any], place: Place) -> Block:
@@ -54,18 +69,28 @@ def read_mapping(values: Mapping[str, Any], place: Place) -> Block:
 
 def _parse(text: str, place: Place) -> tuple[Any, yaml_nodes.Node | None]:
     """The value, and the syntax tree that knows its lines. YAML 1.2 reads 3e-3 as a number."""
+    text = with_plain_spaces(text)
     try:
         syntax = YAML(typ="safe", pure=True).compose(text)
         _check_syntax(syntax, place)
         return YAML(typ="safe", pure=True).load(text), syntax
     except MarkedYAMLError as error:
-        mark = error.problem_mark
-        problem = ", ".join(filter(None, [error.context, error.problem]))
-        remedy = "Indent with spaces." if r"'\t'" in problem else "Correct the YAML."
-        line = mark.line + 1 if "\n" in text else None
-        raise replace(place, line=line).error(f"{problem}. {remedy}") from error
+        line, cause = _diagnose(error, text.split("\n"))
+        raise replace(place, line=line + 1 if "\n" in text else None).error(cause) from error
     except (YAMLError, RecursionError, TypeError, ValueError) as error:
         raise place.error(f"{summarize(error)}. Correct the YAML.") from error
+
+
+def _diagnose(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+    """The line to blame, from 0, and what is wrong with it."""
+    blamed = error.problem_mark.line
+    # YAML often stumbles only on the line after the fault.
+    for line in range(max(0, blamed - 1), min(blamed + 1, len(lines))):
+        if cause := lookalike_in_line(lines[line]):
+            return line, cause
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    remedy = next((remedy for sign, remedy in REMEDIES.items() if sign in problem), None)
+    return blamed, f"{problem}. {remedy or 'Correct the YAML.'}"
 
 
 def _check_syntax(syntax: yaml_nodes.Node | None, place: Place) -> None:
@@ -83,6 +108,8 @@ def _check_syntax(syntax: yaml_nodes.Node | None, place: Place) -> None:
                         "in a number, or write null for the default."
                     )
                 unvisited += [key, value]
+        elif node and not node.style and (cause := lookalike_in_value(node.value)):
+            raise _at(node, place).error(cause)
         if (count := count + 1) > MAX_VALUES:
             raise place.error(f"its aliases expand to over {MAX_VALUES:,} values. Use fewer.")
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shortcutbench.files import absolute
+from shortcutbench.plugin_file import PluginFile
+from shortcutbench.settings import Plugin
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.mirror import Mirror
 from shortcutbench.sweep.backends.base import Backend
@@ -61,7 +63,10 @@ class Session:
         if self.address:
             runs = [run for row in self.sweep.rows for run in row]
             plugins = {type(p) for r in runs for p in (r.dataset, r.tuning, r.method, *r.select)}
-            return Cluster(self.address, plugins)
+            # Plugin files travel with the jobs. The packages that they build on go ahead.
+            bases = {base for plugin in plugins for base in plugin.__mro__}
+            packaged = [b for b in bases if issubclass(b, Plugin) and not PluginFile.of(b)]
+            return Cluster(self.address, packaged)
         return Inline() if self.inline else LocalRay()
 
     def _searcher(self, planner: Planner) -> Searcher:

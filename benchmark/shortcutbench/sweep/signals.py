@@ -16,6 +16,9 @@ GRACE_SECONDS = {signal.SIGINT: 5, signal.SIGTERM: 25}
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
     """After a signal, exits with 128 plus its number. A second Ctrl-C does not wait."""
+    if threading.current_thread() is not threading.main_thread():  # Only that one hears signals.
+        yield
+        return
     received: list[tuple[int, threading.Timer]] = []
 
     def request_stop(number: int, frame: FrameType | None) -> None:

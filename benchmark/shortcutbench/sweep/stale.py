@@ -2,25 +2,37 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from shortcutbench.hashing import digest
 from shortcutbench.report.labels import settings_of
 from shortcutbench.store.folder import SweepFolder
+from shortcutbench.store.formats import TrialInfo
 
 
 def explain_stale(folder: SweepFolder, missing: Iterable[str]) -> list[str]:
-    """A sentence for each changed version, dataset or backbone behind unchanged settings."""
+    """A sentence for each changed version, file, dataset or backbone behind unchanged settings."""
     earlier = {digest(record.info.config): record.info for record in folder.earlier_records()}
     causes: Counter[str] = Counter()
     for key in missing:
         info = folder.manifest.trials[key]
         if stale := earlier.get(digest(info.config)):
-            old, new = settings_of(stale), settings_of(info)
-            changes = [
-                f"{k} was {old.get(k)} and is {v}" for k, v in new.items() if old.get(k) != v
-            ]
+            old, new = _facts(stale), _facts(info)
+            changes = [_change(path, old, new) for path in new if old.get(path) != new[path]]
             causes[", ".join(changes) or "their stages changed"] += 1
     return [
         f"{count} earlier trials with the same settings are out of date: {cause}."
         for cause, count in causes.items()
     ]
+
+
+def _facts(info: TrialInfo) -> dict[str, Any]:
+    rules = info.identity["select"]
+    return settings_of(info) | {f"{rule}.version": version for rule, version in rules.items()}
+
+
+def _change(path: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+    block, _, key = path.rpartition(".")
+    if key == "version" and all("+" in str(facts.get(path)) for facts in (old, new)):
+        return f"the plugin file of {new.get(block, block)} was edited"
+    return f"{path} was {old.get(path)} and is {new[path]}"

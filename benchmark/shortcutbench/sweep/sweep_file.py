@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from shortcutbench.errors import SettingError, suggest, under
+from shortcutbench import registry
+from shortcutbench.errors import SettingError, under
+from shortcutbench.files import absolute
+from shortcutbench.plugin_file import PluginFile
 from shortcutbench.report.layout import Layout
 from shortcutbench.settings import Settings
 from shortcutbench.sweep.axes import (
@@ -20,11 +23,13 @@ from shortcutbench.sweep.axes import (
 )
 from shortcutbench.sweep.reading import NAMED_BLOCKS, read_assignment, read_mapping, read_sweep_file
 from shortcutbench.sweep.run_settings import RunKeys, RunReader, RunSettings, located
+from shortcutbench.sweep.shipped import find_sweep
+from shortcutbench.sweep.spelling import check_keys, check_spelling
 from shortcutbench.sweep.tree import Block, Node, Options, blocks_at, lay_over, plain
 
 MAX_TRIALS = 100_000
 UNTUNABLE = ("select", "seeds", "resources")
-SWEEP_KEYS = ("name", "search", "table", "runs")
+SWEEP_KEYS = ("name", "plugins", "search", "table", "runs")
 """The keys of the sweep as a whole, which a run cannot have."""
 
 
@@ -44,8 +49,15 @@ class Search(Settings):
 
 class SweepKeys(Settings):
     name: str = Field(max_length=100, coerce_numbers_to_str=True)
+    """Names the output folder and the MLflow experiment."""
+    plugins: Annotated[
+        list[str], BeforeValidator(lambda paths: [paths] if isinstance(paths, str) else paths)
+    ] = []
+    """Python files that define methods, tunings, datasets or selection rules. They are run."""
     search: dict[str, Any] = {}
+    """How tuned axes are drawn."""
     table: dict[str, Any] = {}
+    """The rows and columns of the sweep's table."""
 
 
 @dataclass(frozen=True)
@@ -64,15 +76,21 @@ class Sweep:
 
 
 def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
-    layers = [read_sweep_file(path), *map(read_assignment, assignments)]
+    """`path` may also name a shipped sweep."""
+    layers = [read_sweep_file(find_sweep(path)), *map(read_assignment, assignments)]
+    return sweep_of(layers, default_name=path.stem)
+
+
+def sweep_of(layers: Sequence[Block], default_name: str) -> Sweep:
+    """The first layer is the sweep, and the others override it. Its plugin files are run."""
     own = Block(layers[0].place, {})
     for layer in layers:
-        _check_keys(layer)
+        check_keys(layer, "", [*SWEEP_KEYS, *RunKeys.model_fields])
         for key in layer.entries.keys() & SWEEP_KEYS:
             base = own.entries.get(key) if key in ("search", "table") else None
             own.entries[key] = lay_over(base, layer.entries.pop(key))
     runs = own.entries.pop("runs", None)
-    name, search, table = _read_own_keys(own, default_name=path.stem)
+    keys, search = _read_own_keys(own, default_name)
 
     tree: Node = lay_over(layers[0], runs) if isinstance(runs, Options) else layers[0]
     tunes = has_tuned_axis(tree)
@@ -84,14 +102,19 @@ def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
         raise own.find("search").place.error(
             "search: no run uses it. Add a choice, uniform or loguniform axis, or remove it."
         )
-    return Sweep(name, search, table, *_read_rows(tree, search))
+    _check_size(tree, count_compared(tree))
+    with located(own), under("plugins"):
+        folder = own.find("plugins").place.folder
+        files = [PluginFile.read(absolute(path, folder)) for path in keys.plugins]
+    check_spelling(tree, files)
+    with located(own), under("plugins"):
+        registry.use_only(files)
+    return Sweep(keys.name, search, keys.table, *_read_rows(tree, search))
 
 
-def _check_keys(layer: Block) -> None:
-    known = [*SWEEP_KEYS, *RunKeys.model_fields]
-    for key, node in layer.entries.items():
-        if key not in known:
-            raise node.place.error(f"{key}: unknown key. {suggest(key, known)}")
+def _check_size(tree: Node, trials: int) -> None:
+    if trials > MAX_TRIALS:
+        raise tree.place.error(f"a sweep can have {MAX_TRIALS:,} trials. Split this one.")
 
 
 def _check_replaced_blocks(shared: Block, tree: Node) -> None:
@@ -103,7 +126,7 @@ def _check_replaced_blocks(shared: Block, tree: Node) -> None:
                 raise block.place.error(f"{path}: no run uses {name} or its settings. Remove them.")
 
 
-def _read_own_keys(own: Block, default_name: str) -> tuple[str, Search, dict[str, Any]]:
+def _read_own_keys(own: Block, default_name: str) -> tuple[SweepKeys, Search]:
     with located(own):
         keys = SweepKeys.parse({"name": default_name} | plain(own))
         if not (keys.name[:1].isalnum() and all(c.isalnum() or c in " ._-" for c in keys.name)):
@@ -118,16 +141,11 @@ def _read_own_keys(own: Block, default_name: str) -> tuple[str, Search, dict[str
                 raise SettingError(key, "no run uses it. Set algorithm to optuna, or remove it.")
         with under("table"):
             Layout.parse(keys.table)
-    return keys.name, search, keys.table
+    return keys, search
 
 
 def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSettings]]]:
-    def check_size(trials: int) -> None:
-        if trials > MAX_TRIALS:
-            raise tree.place.error(f"a sweep can have {MAX_TRIALS:,} trials. Split this one.")
-
     compared = count_compared(tree)
-    check_size(compared)
     reader, trials = RunReader(), 0
     rows: list[tuple[Node, int]] = []
     for row in expand_compared(tree):
@@ -140,7 +158,7 @@ def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSet
             row = lay_over(spaces, row)
         draws = search.draws if has_tuned_axis(row) else 1
         trials += draws * len(first.seeds)
-        check_size(trials + compared - len(rows) - 1)
+        _check_size(tree, trials + compared - len(rows) - 1)
         rows.append((row, draws))
     read = [
         [reader.read(random_draw(row, search.seed, n)) for n in range(draws)] for row, draws in rows

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
+from shortcutbench.errors import InputError
 from shortcutbench.sweep.backends.base import Backend
 from shortcutbench.sweep.backends.ray_session import configure_ray, ray_session
 from shortcutbench.sweep.jobs import Job, Listener
@@ -21,8 +22,13 @@ class LocalRay(Backend):
 
     def __init__(self) -> None:
         super().__init__()
-        if "ray" in sys.modules:
-            raise RuntimeError("Ray was imported too early to be kept on loopback")
+        if (ray := sys.modules.get("ray")) and (
+            ray.is_initialized() or ray._private.ray_constants.ENABLE_RAY_CLUSTER
+        ):
+            raise InputError(
+                "Ray is already in use in this process, so a new instance cannot be kept on "
+                "loopback. Restart Python and run the sweep first, or run it inline."
+            )
         configure_ray()
         # Despite its name, this is what keeps Ray on loopback on Linux too.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -12,6 +12,7 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 
+from shortcutbench import registry
 from shortcutbench.sweep.backends.worker import Worker
 from shortcutbench.sweep.jobs import OUT_OF_MEMORY, Failure, Job, Listener
 from shortcutbench.sweep.signals import raise_if_stopping
@@ -39,7 +40,9 @@ def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
         for index, job in enumerate(jobs)
     ]
     # Pickled one by one, so that a worker unpacks only the job that it runs.
-    trainable = tune.with_parameters(Worker, jobs=[pickle.dumps(job) for job in jobs])
+    trainable = tune.with_parameters(
+        Worker, jobs=[pickle.dumps(job) for job in jobs], plugin_files=registry.files_in_use()
+    )
     tuner = tune.Tuner(
         tune.with_resources(trainable, _resources),
         param_space={"job": tune.grid_search(entries)},

@@ -3,6 +3,7 @@
 import pickle
 import signal
 import threading
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -11,7 +12,10 @@ from typing import Any
 
 from ray import tune
 
-from shortcutbench.sweep.jobs import Job
+from shortcutbench import registry
+from shortcutbench.errors import InputError
+from shortcutbench.plugin_file import PluginFile
+from shortcutbench.sweep.jobs import Failure, Job
 from shortcutbench.sweep.signals import GRACE_SECONDS
 from shortcutbench.train.checkpoint import StoppedError, stop_requested
 
@@ -21,14 +25,24 @@ HEARTBEAT_SECONDS = 1.0
 class Worker(tune.Trainable):
     """Runs the job in a thread. That leaves the main one free to report, and to hear SIGTERM."""
 
-    def setup(self, config: dict[str, Any], jobs: Sequence[bytes] = ()) -> None:
+    def setup(
+        self,
+        config: dict[str, Any],
+        jobs: Sequence[bytes] = (),
+        plugin_files: Sequence[PluginFile] = (),
+    ) -> None:
         self._jobs = jobs
+        self._plugin_files = plugin_files
         self._thread: threading.Thread | None = None
         self._awaits_verdict = False
         self._rays_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def step(self) -> dict[str, Any]:
         if self._thread is None:
+            try:
+                registry.use_only(self._plugin_files)
+            except InputError as error:  # Such as a library that this node lacks.
+                return {"done": True, "failure": Failure(str(error), traceback.format_exc())}
             self._start(pickle.loads(self._jobs[self.config["job"]["index"]]))
         elif self._awaits_verdict:
             self._verdicts.put(True)  # Had the verdict been to stop, Tune would not ask for more.

@@ -1,0 +1,117 @@
+"""`shortcutbench.run_sweep`."""
+
+import logging
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic_core import to_jsonable_python
+
+from shortcutbench.api.trials import read_trials
+from shortcutbench.errors import InputError
+from shortcutbench.store.tracking import resolve_uri
+from shortcutbench.sweep import CHECKPOINT_SECONDS
+from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.reading import nested, read_mapping, read_sweep_file
+from shortcutbench.sweep.session import Session
+from shortcutbench.sweep.shipped import find_sweep
+from shortcutbench.sweep.sweep_file import sweep_of
+from shortcutbench.sweep.tree import Block, Place
+
+logger = logging.getLogger(__name__)
+
+
+def run_sweep(
+    sweep: Mapping[str, Any] | str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    inline: bool = False,
+    address: str | None = None,
+    tracking_uri: str | None = None,
+) -> pd.DataFrame:
+    """Do what `bench sweep` does, and return the trials as `read_trials` gives them.
+
+    `sweep` is a sweep file's content, its path, or a shipped sweep's name. `overrides` is `--set`:
+    values by dotted path. Bad input raises `InputError`; a trial that fails only has that status.
+    """
+    if inline and address:
+        raise InputError("inline runs here, and address on a cluster. Give one of them.")
+    with _progress_on_stderr():
+        if isinstance(sweep, Mapping):
+            name, layers = "sweep", [_layer(sweep, "the sweep")]
+        else:
+            name, layers = Path(sweep).stem, [read_sweep_file(find_sweep(Path(sweep).expanduser()))]
+        layers += [_layer(nested(*item), "overrides") for item in (overrides or {}).items()]
+        settings = sweep_of(layers, name)
+        folder = Path(out or Path("runs", settings.name))
+        uri = resolve_uri(tracking_uri)
+        try:
+            done = Session(settings, folder, uri, inline, address, CHECKPOINT_SECONDS).run(_Lines())
+        except SystemExit as exit_:
+            if exit_.code == 128 + signal.SIGINT:
+                raise KeyboardInterrupt from None
+            raise
+    return read_trials(done.path)
+
+
+def _layer(values: Mapping[str, Any], source: str) -> Block:
+    place = Place(source, Path.cwd())
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, type):
+            raise place.error(
+                f"found the class {value.__name__}, but a trial's key must cover all the code "
+                "that it runs. Put the class in a file, as %%writefile does, list that file "
+                "under plugins, and give the class's name here."
+            )
+        if isinstance(value, range):
+            return list(value)
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise place.error(f"found {value!r}. Give numbers, text, paths, lists and mappings.")
+
+    return read_mapping(to_jsonable_python(dict(values), fallback=convert), place)
+
+
+@contextmanager
+def _progress_on_stderr() -> Iterator[None]:
+    """Unless the caller has set up our logger, by giving it a level or a handler."""
+    ours, handler = logging.getLogger("shortcutbench"), logging.StreamHandler()
+    if ours.level or ours.handlers:
+        yield
+        return
+    ours.setLevel(logging.INFO)
+    ours.addHandler(handler)
+    ours.propagate = False
+    try:
+        yield
+    finally:
+        ours.setLevel(logging.NOTSET)
+        ours.removeHandler(handler)
+        ours.propagate = True
+
+
+class _Lines:
+    """A line for each job that ends. Live bars would fill a notebook's saved output."""
+
+    def __init__(self) -> None:
+        self._jobs = self._ended = 0
+
+    def expect(self, jobs: int) -> None:
+        self._jobs += jobs
+
+    def started(self, job: Job) -> None:
+        pass
+
+    def advanced(self, job: Job, done: int, total: int) -> None:
+        pass
+
+    def ended(self, job: Job, status: str, remark: str) -> None:
+        self._ended += 1
+        level = logging.WARNING if status in ("failed", "diverged") else logging.INFO
+        line = f"[{self._ended}/{self._jobs}] {status}: {job.label}"
+        logger.log(level, "%s", f"{line} ({remark})" if remark else line)
