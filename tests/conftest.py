@@ -9,9 +9,12 @@ from hypothesis import HealthCheck, settings
 
 from harness import Finished, assignments, plan
 from processes import BENCH, environment
+from shortcutbench import registry
 from shortcutbench.cli.app import main
 from shortcutbench.store.tracking import configure_mlflow, open_experiment
+from text_files import write_mnli
 from tiny_clip import VISION, write_clip
+from tiny_text import write_text_models
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -65,6 +68,7 @@ def backbones(tmp_path_factory):
     ]:
         network = timm.create_model(architecture, **options)
         timm.models.save_for_hf(network, folder / name, model_args=options, safe_serialization=True)
+    write_text_models(folder)
     for name, vision in VISION.items():
         write_clip(folder / name, vision)
     return folder
@@ -100,6 +104,21 @@ def trial(sweep_file, backbones):
         settings |= {path.replace("__", "."): value for path, value in more.items()}
         (only,) = plan(sweep_file(), settings).trials.values()
         return only
+
+    return make
+
+
+@pytest.fixture
+def text_trial(trial, backbones, tmp_path):
+    """As `trial`, on a tiny MNLI. A method that reads bias scores gets a tiny auxiliary model."""
+    dataset = {"name": "mnli", "root": write_mnli(tmp_path / "mnli")}
+
+    def make(method="erm", tuning="lora", backbone="hf_bert", **more):
+        method = {"name": method} if isinstance(method, str) else method
+        if "auxiliary" in registry.load("methods", method["name"]).model_fields:
+            method = {"auxiliary": backbones / "hf_bert"} | method
+        settings = {"dataset": dataset, "model__image_size": None, "model__max_length": 40}
+        return trial(method, tuning, backbone, **settings | more)
 
     return make
 

@@ -16,12 +16,17 @@ CALIBRATION_BINS = 15
 
 
 def compute_metrics(
-    logits: Floats, labels: Codes, members: Mapping[str, Mask], train_sizes: Mapping[str, int]
+    logits: Floats,
+    labels: Codes,
+    members: Mapping[str, Mask],
+    train_sizes: Mapping[str, int],
+    predictions: Codes | None = None,
 ) -> Metrics:
     """Score logits of shape (examples, classes). The groups in `members` may overlap."""
     log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
-    losses = -log_probabilities[np.arange(len(labels)), labels]
-    predictions = logits.argmax(axis=1)
+    examples = np.arange(len(labels))
+    losses = -log_probabilities[examples, labels]
+    predictions = logits.argmax(axis=1) if predictions is None else predictions
     correct = predictions == labels
     present = {name: mask for name, mask in members.items() if mask.any()}
     group_acc = {name: float(correct[mask].mean()) for name, mask in present.items()}
@@ -33,7 +38,7 @@ def compute_metrics(
         "worst_class_acc": min(float(correct[labels == k].mean()) for k in np.unique(labels)),
         "auroc": auroc(log_probabilities, labels),
         "mcc": matthews_correlation(predictions, labels, classes=logits.shape[1]),
-        "ece": calibration_error(np.exp(log_probabilities.max(axis=1)), correct),
+        "ece": calibration_error(np.exp(log_probabilities[examples, predictions]), correct),
         "loss": float(losses.mean()),
         **{f"group_acc.{name}": value for name, value in group_acc.items()},
         **{f"group_loss.{name}": float(losses[mask].mean()) for name, mask in present.items()},

@@ -1,5 +1,6 @@
 """What the engine asks of a pretrained network, whichever library it comes from."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
@@ -7,18 +8,15 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from shortcutbench.errors import InputError, summarize
+
 
 class Backbone(nn.Module, ABC):
-    """Maps images with values from 0 to 1 to features. It starts frozen."""
+    """Maps a batch of inputs to features. It starts frozen."""
 
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
-        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
         self.frozen = True
         self.frozen_batch_norm = True
         self.requires_grad_(False).eval()
@@ -28,6 +26,26 @@ class Backbone(nn.Module, ABC):
         self.frozen_batch_norm = not batch_norm
         self.requires_grad_(True)
 
+    def train_within(self, checkpoint_activations: bool) -> None:
+        """Prepare for something inside the network to train. That turns its dropout on."""
+        self.frozen = False
+        if checkpoint_activations:
+            try:
+                self.checkpoint_activations()
+            except (AssertionError, AttributeError, ValueError) as error:
+                raise InputError(
+                    f"this backbone cannot checkpoint its activations ({summarize(error)}). "
+                    "Remove train.activation_checkpointing."
+                ) from error
+
+    def linear_layers(self, *endings: str) -> list[str]:
+        """The names in `network` of the linear layers whose dotted names end in these patterns."""
+        return [
+            name
+            for name, layer in self.network.named_modules()
+            if isinstance(layer, nn.Linear) and re.search(rf"(^|\.)({'|'.join(endings)})$", name)
+        ]
+
     def train(self, mode: bool = True) -> Self:
         """A frozen network stays in evaluation mode, so that its buffers cannot move."""
         super().train(mode and not self.frozen)
@@ -35,9 +53,6 @@ class Backbone(nn.Module, ABC):
             for layer in batch_norms(self):
                 layer.eval()
         return self
-
-    def normalize(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
 
     def remove_projection(self) -> nn.Module | None:
         """Take off and return the stage that maps into a space shared with texts, if any."""
@@ -48,7 +63,22 @@ class Backbone(nn.Module, ABC):
         """Recompute each block's activations in the backward pass, instead of keeping them."""
 
 
-class VisionTransformer(Backbone):
+class ImageBackbone(Backbone):
+    """Reads images with values from 0 to 1."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__(network)
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1), persistent=False)
+
+    def normalize(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
+class VisionTransformer(ImageBackbone):
     """A backbone that can be run in pieces, so that a tuning can add tokens between blocks."""
 
     width: int

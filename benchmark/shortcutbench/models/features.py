@@ -2,62 +2,66 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
-from shortcutbench.data.pixels import PixelStage
+from shortcutbench.data.inputs import InputStage
 from shortcutbench.models.classifier import Classifier, count_parameters, encode
-from shortcutbench.models.model import load_backbone
-from shortcutbench.models.source import BackboneSource
+from shortcutbench.models.model import Model
 from shortcutbench.stage import Context
 
 
 @dataclass(frozen=True)
-class FeatureStage(PixelStage):
-    """Stands in for the pixel cache: each image is decoded, encoded and then dropped."""
+class FeatureStage(InputStage):
+    """Stands in for the pixels or tokens: each example is converted, encoded and then dropped."""
 
-    backbone: BackboneSource
+    model: Model
     precision: str
-    before_projection: bool = False
 
     kind = "features"
     runs_a_model = True
 
+    @cached_property
+    def _raw(self) -> InputStage:
+        return self.model.input_stage(self.cache, self.dataset, self.card)
+
     @property
     def label(self) -> str:
-        what = "unprojected features" if self.before_projection else "features"
-        return f"{what} of {self.dataset.name} from {self.backbone.name} at {self.image_size} px"
+        what = "unprojected features" if self.model.tuning.trains_projection else "features"
+        size = f" at {self.model.size} px" if self.card.modality == "images" else ""
+        return f"{what} of {self.dataset.name} from {self.model.backbone.name}{size}"
 
     def identity(self) -> dict[str, Any]:
-        identity = super().identity() | {
-            "backbone": self.backbone.revision,
-            "image_size": self.image_size,
+        model = self.model
+        identity = self._raw.identity() | {
+            "backbone": model.backbone.revision,
+            model.size_key: model.size,
             "precision": self.precision,
         }
-        return identity | ({"before_projection": True} if self.before_projection else {})
+        return identity | ({"before_projection": True} if model.tuning.trains_projection else {})
+
+    def convert(self, inputs: Any, rows: range) -> NDArray[Any]:
+        return self._raw.convert(inputs, rows)
 
     def write(self, folder: Path, context: Context) -> None:
-        device = context.device
-        backbone = load_backbone(self.backbone, self.image_size).to(device)
+        backbone = self.model.load_backbone().to(context.device)
         facts = {"parameters": count_parameters(backbone)}
-        if self.before_projection:
+        if self.model.tuning.trains_projection:
             backbone.remove_projection()
 
-        def features(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-            images = PixelStage.prepare(self, torch.from_numpy(pixels).to(device))
-            return encode(backbone, images, self.precision).cpu().numpy()
+        def features(raw: NDArray[Any]) -> NDArray[np.float32]:
+            inputs = self._raw.prepare(torch.from_numpy(raw).to(context.device))
+            return encode(backbone, inputs, self.precision).cpu().numpy()
 
-        decoded = self._decoded(context.on_progress)
-        self._store(folder, ((split, rows, features(pixels)) for split, rows, pixels in decoded))
+        pieces = self.pieces(context.on_progress)
+        self.store(folder, ((split, rows, features(raw)) for split, rows, raw in pieces))
         (folder / "backbone.json").write_text(json.dumps(facts), encoding="utf-8")
-
-    def prepare(self, rows: Tensor, augment: np.random.Generator | None = None) -> Tensor:
-        return rows
 
     def build_head(self, seed: int) -> Classifier:
         """The rest of the model, which starts as it would on top of the loaded backbone."""

@@ -9,11 +9,11 @@ from open_clip.modified_resnet import ModifiedResNet
 from open_clip.transformer import VisionTransformer as PlainTransformer
 from torch import Tensor, nn
 
-from shortcutbench.models.backbone import Backbone, VisionTransformer
+from shortcutbench.models.backbone import ImageBackbone, VisionTransformer
 from shortcutbench.models.open_clip_source import OpenClipSource
 
 
-class OpenClipBackbone(Backbone):
+class OpenClipBackbone(ImageBackbone):
     """Its features are the image embeddings, before they are scaled to unit length."""
 
     network: Any

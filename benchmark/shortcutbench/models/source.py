@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from shortcutbench.data.dataset import Modality
 from shortcutbench.errors import InputError, suggest, summarize
 from shortcutbench.files import absolute
 from shortcutbench.hashing import digest_files
 from shortcutbench.models.open_clip_source import OpenClipSource, find_listed, find_saved
 
-MODEL_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
+PREPROCESSOR = "preprocessor_config.json"
+VOCABULARIES = ["tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "spiece.model"]
+TOKENIZER_EXTRAS = ["tokenizer_config.json", "special_tokens_map.json", "merges.txt"]
+MODEL_FILES = ["config.json", "model*.safetensors*", PREPROCESSOR, *VOCABULARIES, *TOKENIZER_EXTRAS]
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +29,7 @@ class BackboneSource:
     """A hash of the configuration and weights, so a copy elsewhere is the same backbone."""
     is_local: bool
     open_clip: OpenClipSource | None = None
+    modality: Modality = "images"
 
     @property
     def has_text_tower(self) -> bool:
@@ -46,10 +51,10 @@ def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
         listed = find_listed(name)
         return BackboneSource(reference, listed.weights.parent, listed.revision, False, listed)
     if library == "hf":
-        # transformers may have cached the weights alone, without the images' normalisation.
-        folder = _from_hub(name, expected="preprocessor_config.json")
+        # transformers may have cached the weights alone, without the means to prepare inputs.
+        folder = _from_hub(name, expected=[PREPROCESSOR, *VOCABULARIES])
     elif library == "timm":
-        folder = _from_hub(_timm_repository(name), expected="config.json")
+        folder = _from_hub(_timm_repository(name), expected=["config.json"])
     else:
         folder = absolute(reference, relative_to)
         if not folder.is_dir():
@@ -66,14 +71,21 @@ def find_backbone(reference: str, relative_to: Path) -> BackboneSource:
             "with transformers' save_pretrained, or with timm's or open_clip's save_for_hf."
         )
     files = sorted(path for pattern in MODEL_FILES for path in folder.glob(pattern))
-    return BackboneSource(reference, folder, digest_files(files), library not in ("hf", "timm"))
+    reads_texts = _has_any(folder, VOCABULARIES) and not _has_any(folder, [PREPROCESSOR])
+    is_local, revision = library not in ("hf", "timm"), digest_files(files)
+    modality: Modality = "texts" if reads_texts else "images"
+    return BackboneSource(reference, folder, revision, is_local, modality=modality)
+
+
+def _has_any(folder: Path, names: list[str]) -> bool:
+    return any((folder / name).exists() for name in names)
 
 
 def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
 
 
-def _from_hub(name: str, expected: str) -> Path:
+def _from_hub(name: str, expected: list[str]) -> Path:
     """The cached copy wins: sweeps then work offline, and new uploads do not change their keys."""
     from huggingface_hub import snapshot_download
 
@@ -90,7 +102,7 @@ def _from_hub(name: str, expected: str) -> Path:
         )
 
     try:
-        if _is_complete(folder := snapshot(cached=True)) and (folder / expected).exists():
+        if _is_complete(folder := snapshot(cached=True)) and _has_any(folder, expected):
             return folder
     except (OSError, ValueError):
         logger.info("downloading %s", name)

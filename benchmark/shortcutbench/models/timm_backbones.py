@@ -6,11 +6,11 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from shortcutbench.models.backbone import Backbone, VisionTransformer
+from shortcutbench.models.backbone import Backbone, ImageBackbone, VisionTransformer
 from shortcutbench.models.source import BackboneSource
 
 
-class TimmBackbone(Backbone):
+class TimmBackbone(ImageBackbone):
     network: Any
 
     def forward(self, images: Tensor) -> Tensor:

@@ -9,15 +9,16 @@ import transformers
 from torch import Tensor, nn
 
 from shortcutbench.errors import InputError
-from shortcutbench.models.backbone import Backbone, VisionTransformer
+from shortcutbench.models.backbone import Backbone, ImageBackbone, VisionTransformer
 from shortcutbench.models.source import BackboneSource
+from shortcutbench.models.text_backbone import TextBackbone
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 VISION_TRANSFORMERS = {"vit", "deit", "dinov2", "dinov2_with_registers"}
 
 
-class TransformersBackbone(Backbone):
+class TransformersBackbone(ImageBackbone):
     network: Any
 
     def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float]) -> None:
@@ -63,18 +64,29 @@ def load(source: BackboneSource) -> Backbone:
     transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
     network_class = transformers.MODEL_MAPPING[type(config)]
-    if network_class.main_input_name != "pixel_values":
-        raise InputError(f"{source.name} does not read images. Choose an image model.")
+    reads = "input_ids" if source.modality == "texts" else "pixel_values"
+    if network_class.main_input_name != reads or config.is_encoder_decoder:
+        raise InputError(
+            f"{source.name} does not read {source.modality} as one encoder or decoder. Choose "
+            "another model; one for texts needs its tokenizer's files beside its weights."
+        )
     is_vit = config.model_type in VISION_TRANSFORMERS
-    options = _if_accepted(network_class, add_pooling_layer=False) if is_vit else {}
+    # Of the text models, only BERT is pretrained with its pooling layer.
+    unpooled = is_vit or (source.modality == "texts" and config.model_type != "bert")
+    options = _if_accepted(network_class, add_pooling_layer=False) if unpooled else {}
     network, report = network_class.from_pretrained(
         source.folder, dtype=torch.float32, output_loading_info=True, **options
     )
+    if source.modality == "texts" and "pooler.dense.weight" in report["missing_keys"]:
+        network.pooler = None
+        report["missing_keys"] = [k for k in report["missing_keys"] if not k.startswith("pooler.")]
     if missing := sorted(report["missing_keys"]):
         raise InputError(
             f"{source.name} lacks {len(missing)} of its weights, such as {missing[0]}. "
             "Choose a complete model."
         )
+    if source.modality == "texts":
+        return TextBackbone(network)
     preprocessing = source.read_json("preprocessor_config.json")
     return (TransformersVisionTransformer if is_vit else TransformersBackbone)(
         network,

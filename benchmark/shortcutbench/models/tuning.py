@@ -4,16 +4,17 @@ from typing import ClassVar
 
 from torch import nn
 
-from shortcutbench.data.dataset import DataCard
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.data.dataset import DataCard, Modality
 from shortcutbench.models.backbone import Backbone
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.settings import Plugin
 
 
 class Tuning(Plugin):
+    modality: ClassVar[Modality | None] = None
+    """What its backbone must read, if that matters."""
     changes_encoder: ClassVar[bool] = True
-    """If not, the backbone's output for an unaugmented image is computed once, as a stage."""
+    """If not, the backbone's output for an unaugmented input is computed once, as a stage."""
     trains_features: ClassVar[bool] = True
     """Whether training changes the features that the head reads."""
     routes_examples: ClassVar[bool] = False
@@ -54,12 +55,5 @@ class Full(Tuning):
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         backbone.unfreeze(batch_norm=not self.freeze_batch_norm)
-        if checkpoint_activations:
-            try:
-                backbone.checkpoint_activations()
-            except (AssertionError, AttributeError, ValueError) as error:
-                raise InputError(
-                    f"this backbone cannot checkpoint its activations ({summarize(error)}). "
-                    "Remove train.activation_checkpointing."
-                ) from error
+        backbone.train_within(checkpoint_activations)
         return backbone

@@ -17,6 +17,7 @@ class VisualPrompt(Tuning):
 
     name = "visual_prompt"
     citation = "Jia et al., Visual Prompt Tuning, ECCV 2022, arXiv 2203.12119"
+    modality = "images"
     routes_examples = True
 
     length: PositiveInt = 10

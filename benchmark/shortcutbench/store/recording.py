@@ -104,6 +104,8 @@ def _result(outcome: Outcome) -> Result:
         trainable_parameters=outcome.trainable_parameters,
         trainable_share=outcome.trainable_share,
         events=outcome.events,
+        measures=outcome.measures,
+        warnings=outcome.warnings,
         selections={
             rule: Selection(step=c.snapshot.step, score=c.score, metrics=c.snapshot.metrics)
             for rule, c in outcome.choices.items()

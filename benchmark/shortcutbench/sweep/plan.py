@@ -1,24 +1,34 @@
 """From validated runs to keyed trials: this is where data and backbones are first looked at."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from shortcutbench.data.dataset import Data, Dataset
+from shortcutbench.data.dataset import Data, DataCard, Dataset
 from shortcutbench.errors import SettingError, under
 from shortcutbench.evaluate.metrics import Metrics
 from shortcutbench.files import cache_folder
-from shortcutbench.models.model import Model
+from shortcutbench.hashing import digest
+from shortcutbench.models.model import SIZE_KEYS, Model
 from shortcutbench.models.source import find_backbone
+from shortcutbench.models.tuning import Tuning
 from shortcutbench.store.formats import Manifest
 from shortcutbench.store.recording import describe
 from shortcutbench.sweep.resources import Machine
-from shortcutbench.sweep.run_settings import RunSettings, located
+from shortcutbench.sweep.run_settings import ModelKeys, RunSettings, located, read_model
+from shortcutbench.sweep.tree import Node, plain
+from shortcutbench.train.method import Method
 from shortcutbench.train.run import score_split
 from shortcutbench.train.stages import stages_of
-from shortcutbench.train.trial import Trial
+from shortcutbench.train.trial import Trial, under_stage
+
+KEYS_OF_ONE_MODALITY = {
+    "model.image_size": "images",
+    "model.max_length": "texts",
+    "train.augment": "images",
+}
 
 
 @dataclass(frozen=True)
@@ -32,19 +42,21 @@ class Plan:
     def check_models(self, keys: Iterable[str]) -> None:
         """Build each distinct model once, so that one that cannot work stops the sweep up front."""
         checked = set()
-        for key in keys:
-            trial, recipe = self.trials[key], self.trials[key].recipe
-            adapts = type(trial.method).adapt
-            kind = (
-                repr(trial.model),
-                adapts,
-                recipe.activation_checkpointing,
-                recipe.uses_micro_batches,
-            )
-            if kind not in checked:
+
+        def check(trial: Trial) -> None:
+            recipe, adapts = trial.recipe, type(trial.method).adapt
+            memory_savers = (recipe.activation_checkpointing, recipe.uses_micro_batches)
+            if (kind := (repr(trial.model), adapts, memory_savers)) not in checked:
                 checked.add(kind)
-                with located(self.settings[key].tree):
-                    trial.build_model(cached=trial.inputs.done)
+                trial.build_model(cached=trial.inputs.done)
+            for name, earlier in trial.earlier_runs.items():
+                if earlier.model != trial.model:
+                    with under_stage(name):
+                        check(earlier)
+
+        for key in keys:
+            with located(self.settings[key].tree):
+                check(self.trials[key])
 
 
 class Planner:
@@ -69,6 +81,7 @@ class Planner:
                 for key in (key for key in seeded if key not in trials):
                     trials[key], settings[key] = seeded[key], run
             keyed_rows[tuple(draws)] = None
+        _check_keys_of_one_modality(settings, trials)
         manifest = Manifest(
             name=name,
             rows=[[list(draw) for draw in row] for row in keyed_rows],
@@ -96,14 +109,45 @@ class Planner:
                 raise SettingError(
                     "select", f"{rule.name} is undefined on this val split. Choose another rule."
                 )
-        with under("model.backbone"):
-            folder = run.tree.find("model.backbone").place.folder
-            backbone = self._find_backbone(run.model.backbone, folder)
-        model = Model(backbone, run.model.image_size, run.tuning)
+        model = self._model(run.model, run.tuning, run.tree.find("model.backbone"))
+        stage_models = dict(self._stage_models(run, method, data.card))
+        recipe = run.recipe
+        if data.card.modality == "texts":
+            recipe = recipe.model_copy(update={"augment": False})
         for seed in run.seeds:
-            yield Trial(
-                run.dataset, data.card, model, method, run.recipe, run.select, seed, self._cache
-            )
+            parts = (run.dataset, data.card, model, method, recipe, run.select)
+            yield Trial(*parts, seed, self._cache, stage_models)
+
+    def _model(self, keys: ModelKeys, tuning: Tuning, written: Node) -> Model:
+        with under("model.backbone"):
+            backbone = self._find_backbone(keys.backbone, written.place.folder)
+        return Model(backbone, getattr(keys, SIZE_KEYS[backbone.modality]), tuning)
+
+    def _stage_models(
+        self, run: RunSettings, method: Method, card: DataCard
+    ) -> Iterator[tuple[str, Model]]:
+        for name, earlier in method.stages().items():
+            yield from self._stage_models(run, earlier.method.resolve(card), card)
+            if earlier.model is not None:
+                path = (
+                    f"method.{name}.backbone" if "backbone" in earlier.model else "model.backbone"
+                )
+                with under_stage(name):
+                    keys, tuning = read_model(run.model.model_dump() | dict(earlier.model))
+                    yield digest(earlier.model), self._model(keys, tuning, run.tree.find(path))
+
+
+def _check_keys_of_one_modality(
+    runs: Mapping[str, RunSettings], trials: Mapping[str, Trial]
+) -> None:
+    modalities = {trial.card.modality for trial in trials.values()}
+    for path, modality in KEYS_OF_ONE_MODALITY.items():
+        block, key = path.split(".")
+        for run in runs.values() if modality not in modalities else ():
+            if key in plain(run.tree.find(block)):
+                raise run.tree.find(path).place.error(
+                    f"{path}: no run uses it, since no dataset holds {modality}. Remove it."
+                )
 
 
 def _load(dataset: Dataset) -> tuple[Data, Metrics]:

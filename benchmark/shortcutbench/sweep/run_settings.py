@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class ModelKeys(Settings):
     backbone: str
     image_size: PositiveInt = Field(default=224, le=4096)
+    max_length: int = Field(default=128, ge=4)
     tuning: dict[str, Any]
 
 
@@ -63,6 +64,18 @@ def located(tree: Block) -> Iterator[None]:
         yield
     except SettingError as error:
         raise tree.find(error.path).place.error(error) from error
+
+
+def read_model(values: dict[str, Any]) -> tuple[ModelKeys, "Tuning"]:
+    """A `model` block that a method gives one of its stages."""
+    written = values["tuning"]
+    keys = ModelKeys.parse(
+        values | {"tuning": {"name": written} if isinstance(written, str) else written}
+    )
+    with under("tuning"):
+        settings = dict(keys.tuning)
+        tuning: Any = registry.load("tunings", str(settings.pop("name", ""))).parse(settings)
+    return keys, tuning
 
 
 def _resolved(node: Node) -> Any:

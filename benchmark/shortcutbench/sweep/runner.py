@@ -91,6 +91,8 @@ class Runner:
         self._mirror.follow(record)
         trial = TrialState.read(record)
         self._display.ended(job, trial.status, outcome(trial))
+        for warning in trial.result.warnings if trial.result else ():
+            logger.warning("%s: %s", job.label, warning)
 
     def _run_wave(self, jobs: Sequence[Job]) -> None:
         ready = []

@@ -11,7 +11,7 @@ class Batch:
     indices: Tensor
     """Each example's position among the `Examples` that it came from."""
     inputs: Tensor
-    """Images with values from 0 to 1, or a frozen backbone's cached features."""
+    """Images with values from 0 to 1, padded tokens, or a frozen backbone's cached features."""
     labels: Tensor
     _groups: Tensor | None = None
     _attributes: Tensor | None = None

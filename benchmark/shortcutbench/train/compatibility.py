@@ -43,6 +43,18 @@ def check_combination(method: Method, tuning: Tuning, recipe: Recipe) -> None:
 def check_model(method: Method, model: Model, data: DataCard) -> None:
     """What can be told once the backbone is found and the data is read. No weights load."""
     tuning, backbone = model.tuning, model.backbone
+    for path, name, modality in (
+        ("model.backbone", backbone.name, backbone.modality),
+        ("model.tuning", tuning.name, tuning.modality),
+        ("method", method.name, "images" if method.needs_pixels else None),
+    ):
+        if modality and modality != data.modality:
+            hint = " (a text model has its tokenizer beside it)" if path == "model.backbone" else ""
+            raise SettingError(
+                path,
+                f"{name} is for {modality}, but the dataset holds {data.modality}. "
+                f"Choose one for {data.modality}{hint}.",
+            )
     for path, name, needs_text_tower in (
         ("model.tuning", tuning.name, tuning.needs_text_tower),
         ("method", method.name, method.needs_text_tower or method.needs_head == "text"),

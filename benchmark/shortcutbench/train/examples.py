@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from shortcutbench.data.dataset import Data
-from shortcutbench.data.pixels import PixelStage
+from shortcutbench.data.inputs import InputStage
 from shortcutbench.train.batch import Batch, granted
 from shortcutbench.train.sampler import Indices
 
@@ -32,9 +32,10 @@ class Examples:
     """Some rows of one split. `labels`, `groups` and `attributes` hold a code for each."""
 
     def __init__(
-        self, data: Data, split: str, rows: Indices, inputs: PixelStage, device: str, grouped: bool
+        self, data: Data, split: str, rows: Indices, inputs: InputStage, device: str, grouped: bool
     ) -> None:
         self._inputs = inputs
+        self._split = split
         self._stored = inputs.open(split)
         self._rows = rows
         self.labels = torch.tensor(data.splits[split].labels[rows], device=device).long()
@@ -57,6 +58,9 @@ class Examples:
     def attributes(self) -> Tensor:
         """Indices into the dataset's attribute names, so the same in every split."""
         return granted(self._attributes)
+
+    def _cheapest_order(self) -> Indices:
+        return self._inputs.cheapest_order(self._split, self._rows)
 
     def batch(self, indices: Indices, augment: np.random.Generator | None = None) -> Batch:
         device = self.labels.device

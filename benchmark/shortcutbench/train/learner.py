@@ -1,22 +1,30 @@
 """A model with its optimiser."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from shortcutbench.models.classifier import Classifier, Output
+from shortcutbench.models.regulated import Regulated
 from shortcutbench.train.passes import Passes, kept_buffers
 from shortcutbench.train.recipe import Recipe
 
 
+class Clock(Protocol):
+    step: int
+    total_steps: int
+    lr_scale: float
+
+
 class Learner:
-    def __init__(self, model: Classifier, recipe: Recipe, rate: Callable[[], float]) -> None:
+    def __init__(self, model: Classifier, recipe: Recipe, clock: Clock) -> None:
         self.model = model
         self.passes = Passes(model, recipe.micro_batch_size)
         self._recipe = recipe
-        self._rate = rate
+        self._clock = clock
+        self._regulated = [part for part in model.modules() if isinstance(part, Regulated)]
         self._parameters = list(model.trainable.values())
         self._optimizer = _build_optimizer(self._parameters, recipe)
 
@@ -50,6 +58,7 @@ class Learner:
         return {
             "model": self.model.live_state(),
             "optimizer": self._optimizer.state_dict()["state"],
+            "regulated": [part.training_state() for part in self._regulated],
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
@@ -57,13 +66,20 @@ class Learner:
         self._optimizer.load_state_dict(
             self._optimizer.state_dict() | {"state": state["optimizer"]}
         )
+        for part, saved in zip(self._regulated, state["regulated"], strict=True):
+            part.load_training_state(saved)
 
     def _update(self) -> None:
+        step, total_steps = self._clock.step, self._clock.total_steps
+        for part in self._regulated:
+            part.penalty().backward()
         if self._recipe.clip_norm:
             nn.utils.clip_grad_norm_(self._parameters, self._recipe.clip_norm)
         for group in self._optimizer.param_groups:
-            group["lr"] = self._rate()
+            group["lr"] = self._clock.lr_scale * self._recipe.learning_rate(step, total_steps)
         self._optimizer.step()
+        for part in self._regulated:
+            part.after_update(step + 1, total_steps)
         self._optimizer.zero_grad()
 
 
@@ -77,5 +93,5 @@ def _build_optimizer(parameters: Sequence[nn.Parameter], recipe: Recipe) -> torc
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, recipe.lr, momentum=recipe.momentum)
     return (torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW)(
-        groups, recipe.lr
+        groups, recipe.lr, fused=True
     )

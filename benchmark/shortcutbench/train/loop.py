@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortcutbench.data.dataset import Data
+from shortcutbench.data.dataset import Codes, Data
 from shortcutbench.errors import DivergedError
 from shortcutbench.train.checkpoint import is_storable
 from shortcutbench.train.examples import Examples, gapless
@@ -26,7 +26,7 @@ Logits = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class StageOutputs:
-    logits: Mapping[str, Tensor]
+    tensors: Mapping[str, Mapping[str, Tensor]]
     weights: dict[str, Tensor] | None
     """Those of the earlier run that the trial continues, if any."""
 
@@ -42,13 +42,12 @@ class Loop:
         self.model = trial.build_model(self._method, cached=True, start=stages.weights).to(device)
         groups = torch.tensor(gapless(data.splits["train"].groups), device=device)
         self._monitor = Monitor(trial.card.train_groups, groups)
-        self.trainer = Trainer(trial, data, self.model, device, self._monitor, stages.logits)
+        self.trainer = Trainer(trial, data, self.model, device, self._monitor, stages.tensors)
 
         started = time.perf_counter()
         self._method.setup(self.trainer)
-        self._timetable = Timetable(
-            partial(self._method.plan, self.trainer), trial.recipe, bool(self.model.batch_norms)
-        )
+        plan, epochs = partial(self._method.plan, self.trainer), self.trainer.epochs or 0
+        self._timetable = Timetable(plan, trial.recipe, epochs, bool(self.model.batch_norms))
         self.trainer.total_steps = self._timetable.total_steps * self._method.takes_steps
         self.train_seconds = 0.0 if self._method.takes_steps else time.perf_counter() - started
 
@@ -68,8 +67,13 @@ class Loop:
             self.train_seconds += time.perf_counter() - started
             yield means
 
-    def predict(self, split: str) -> Logits:
-        rows = np.arange(len(self._data.splits[split]))
+    def outputs(self) -> dict[str, Tensor]:
+        """What a later run gets of this one."""
+        own = {name: tensor.cpu() for name, tensor in self._method.outputs(self.trainer).items()}
+        return own | {"logits": torch.from_numpy(self.predict("train"))}
+
+    def predict(self, split: str, rows: Codes | None = None) -> Logits:
+        rows = np.arange(len(self._data.splits[split])) if rows is None else rows
         examples = Examples(
             self._data, split, rows, self._trial.inputs, self._device, grouped=False
         )

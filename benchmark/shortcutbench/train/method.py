@@ -30,7 +30,7 @@ class Method(Plugin):
     trains_on_validation: ClassVar[bool] = False
     """Whether it is lent half of the validation split. The other half then selects."""
     needs_pixels: ClassVar[bool] = False
-    """Whether its batches must be images, not cached features."""
+    """Whether its batches must be images, not tokens or cached features."""
     needs_trained_features: ClassVar[bool] = False
     """Whether it is pointless with only a head to train."""
     needs_frozen_encoder: ClassVar[bool] = False
@@ -67,7 +67,7 @@ class Method(Plugin):
         """Create the method's state."""
 
     def plan(self, trainer: Trainer, epoch: int) -> Indices:
-        """The epoch's examples, in order. Asked again, it must give as many."""
+        """The epoch's examples, in order. Asked again, it must give as many; it may give none."""
         return trainer.sample(epoch)
 
     def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
@@ -75,6 +75,10 @@ class Method(Plugin):
 
     def step(self, trainer: Trainer, batch: Batch) -> None:
         trainer.minimize(self.loss(trainer, batch))
+
+    def outputs(self, trainer: Trainer) -> Mapping[str, Tensor]:
+        """As an earlier run: what the later one finds in `stage_outputs`, beside the `logits`."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -88,3 +92,6 @@ class EarlierRun:
     """Keys of the `train` block that differ from the trial's."""
     continued: bool = False
     """Whether the trial starts from this run's last weights."""
+    model: Mapping[str, Any] | None = None
+    """Keys of the `model` block that differ from the trial's. A run on another model has no use
+    for the trial's recipe, so `train` is then all of its own, and `budget` a share of that."""

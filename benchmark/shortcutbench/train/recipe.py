@@ -30,6 +30,8 @@ class Recipe(Settings):
     micro_batch_size: PositiveInt | None = None
     activation_checkpointing: bool = False
     eval_every: PositiveInt | None = None
+    test_curves: bool = False
+    """Also score the test splits at every evaluation, for figures. They still select nothing."""
 
     @model_validator(mode="after")
     def _has_one_budget(self) -> Self:

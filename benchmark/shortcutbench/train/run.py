@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from shortcutbench.data.dataset import Data, load_planned
@@ -14,7 +15,7 @@ from shortcutbench.evaluate.selection import LastStep
 from shortcutbench.stage import Context
 from shortcutbench.train.checkpoint import Checkpoints, StoppedError
 from shortcutbench.train.examples import lent_validation_rows
-from shortcutbench.train.loop import Logits
+from shortcutbench.train.loop import Logits, Loop
 from shortcutbench.train.stages import start_loop
 from shortcutbench.train.trial import Trial
 
@@ -50,6 +51,8 @@ class Outcome:
     trainable_parameters: int
     trainable_share: float
     events: dict[str, int]
+    measures: dict[str, float]
+    warnings: list[str]
 
     @property
     def snapshots(self) -> list[Snapshot]:
@@ -62,6 +65,7 @@ def run_trial(
     """Resume from `checkpoint` if it exists; evaluations after its step are then reported again."""
     data = load_planned(trial.dataset, trial.card.fingerprint)
     scored = _scored_examples(trial, data)
+    test_splits = [split for split in scored if split != "val"]
     loop = start_loop(trial, context.device)
     rules = {rule.name: rule for rule in (*trial.select, LastStep())}
 
@@ -82,7 +86,10 @@ def run_trial(
         if train_means is not None:
             snapshot = Snapshot(loop.trainer.step, loop.model.trained_state())
             validation = score(snapshot, "val")
-            on_evaluation(snapshot.step, {**_prefixed("train", train_means), **snapshot.metrics})
+            for split in test_splits if trial.recipe.test_curves else ():
+                score(snapshot, split)
+            training = _prefixed("train", train_means | _score_subsets(data, loop))
+            on_evaluation(snapshot.step, {**training, **snapshot.metrics})
             for name, rule in rules.items():
                 value = rule.score(validation)
                 assert value is not None, "planning refuses a rule that is undefined for the data"
@@ -101,7 +108,7 @@ def run_trial(
 
     for snapshot in _distinct(choices):
         loop.model.load_trained_state(snapshot.weights)
-        for split in (split for split in scored if split != "val"):
+        for split in (split for split in test_splits if split not in snapshot.logits):
             score(snapshot, split)
     return Outcome(
         data=data,
@@ -113,15 +120,28 @@ def run_trial(
         trainable_parameters=loop.model.trainable_parameters,
         trainable_share=loop.model.trainable_share,
         events=dict(loop.trainer.events),
+        measures=loop.trainer.measures,
+        warnings=loop.trainer.warnings,
     )
 
 
 def score_split(
-    data: Data, split: str, logits: Logits, rows: Mask | slice = slice(None)
+    data: Data, split: str, logits: NDArray[np.floating], rows: Mask | slice = slice(None)
 ) -> Metrics:
     members = {name: mask[rows] for name, mask in data.members(split).items()}
-    labels = data.splits[split].labels[rows]
-    return compute_metrics(logits[rows], labels, members, data.card.group_sizes["train"])
+    examples, logits = data.splits[split], logits[rows]
+    merged = examples.collapse.logits(logits) if examples.collapse else logits
+    train_sizes, predictions = data.card.group_sizes["train"], examples.predictions(logits)
+    return compute_metrics(merged, examples.labels[rows], members, train_sizes, predictions)
+
+
+def _score_subsets(data: Data, loop: Loop) -> Metrics:
+    scores: Metrics = {}
+    for name, rows in data.subsets.items():
+        labels, everyone = data.splits["train"].labels[rows], {name: np.ones(len(rows), bool)}
+        metrics = compute_metrics(loop.predict("train", rows), labels, everyone, {name: 1})
+        scores |= {f"subset_{metric}.{name}": metrics[metric] for metric in ("loss", "acc")}
+    return scores
 
 
 def _scored_examples(trial: Trial, data: Data) -> dict[str, Mask]:

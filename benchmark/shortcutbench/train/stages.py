@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from safetensors.torch import load_file, save_file
 
 from shortcutbench.data.dataset import load_planned
@@ -14,21 +12,23 @@ from shortcutbench.train.checkpoint import Checkpoints
 from shortcutbench.train.loop import Loop, StageOutputs
 from shortcutbench.train.trial import Trial
 
-LOGITS = "train.npy"
+OUTPUTS = "outputs.safetensors"
 WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
 class EarlierRunStage(Stage):
-    """Stores the last step's weights, and its logits on the training split."""
+    """Stores the last step's weights, its logits on the training split and its other outputs."""
 
     trial: Trial
 
     kind = "earlier_runs"
+    version = 2
 
     @property
     def label(self) -> str:
-        return f"earlier run of {self.trial.method.name}, seed {self.trial.seed}"
+        trial = self.trial
+        return f"earlier run of {trial.method.name} on {trial.dataset.name}, seed {trial.seed}"
 
     @property
     def needs(self) -> tuple[Stage, ...]:
@@ -48,7 +48,7 @@ class EarlierRunStage(Stage):
             if checkpoints.is_due():
                 checkpoints.save(loop.state())
             context.on_progress(loop.trainer.step, loop.trainer.total_steps)
-        np.save(folder / LOGITS, loop.predict("train"))
+        save_file(loop.outputs(), folder / OUTPUTS)
         save_file(loop.model.trained_state(), folder / WEIGHTS)
         checkpoints.remove()
 
@@ -59,14 +59,14 @@ def stages_of(trial: Trial) -> tuple[Stage, ...]:
 
 def start_loop(trial: Trial, device: str) -> Loop:
     """A loop at step 0. The trial's stages must be done."""
-    logits, weights = {}, None
+    outputs, weights = {}, None
     declared = trial.method.stages()
     for name, stage in _earlier_stages(trial).items():
-        logits[name] = torch.from_numpy(np.load(stage.folder / LOGITS)).to(device)
+        outputs[name] = load_file(stage.folder / OUTPUTS, device)
         if declared[name].continued:
             weights = load_file(stage.folder / WEIGHTS)
     data = load_planned(trial.dataset, trial.card.fingerprint)
-    return Loop(trial, data, device, StageOutputs(logits, weights))
+    return Loop(trial, data, device, StageOutputs(outputs, weights))
 
 
 def _earlier_stages(trial: Trial) -> dict[str, EarlierRunStage]:

@@ -10,11 +10,12 @@ from shortcutbench.train.recipe import Recipe
 from shortcutbench.train.sampler import Indices
 
 DEFAULT_EVALUATIONS = 10
+MOST_EMPTY_EPOCHS = 1000
 
 
 class Timetable:
     def __init__(
-        self, plan: Callable[[int], Indices], recipe: Recipe, mixes_examples: bool
+        self, plan: Callable[[int], Indices], recipe: Recipe, epochs: int, mixes_examples: bool
     ) -> None:
         self._plan = plan
         self._batch_size = recipe.batch_size
@@ -28,14 +29,19 @@ class Timetable:
             evaluations = [-(-recipe.steps * share // DEFAULT_EVALUATIONS) for share in shares]
         else:
             # Plans can differ in length, and the schedule must span the steps really taken.
-            evaluations = list(accumulate(map(self._steps_in, range(recipe.epochs or 0))))
+            evaluations = list(accumulate(map(self._steps_in, range(epochs))))
             self.total_steps = evaluations[-1]
+            if not self.total_steps:
+                raise ValueError(f"the method planned no examples in {epochs} epochs")
         if recipe.eval_every:
             evaluations = list(range(recipe.eval_every, self.total_steps, recipe.eval_every))
         self.evaluation_steps = {*evaluations, self.total_steps}
 
     def next_batch(self) -> Indices:
-        if not len(self._unread):
+        first = self._next_epoch
+        while not len(self._unread):
+            if self._next_epoch - first == MOST_EMPTY_EPOCHS:
+                raise ValueError(f"the method planned no examples in {MOST_EMPTY_EPOCHS} epochs")
             self._unread = self._rows(self._next_epoch)
             self._next_epoch += 1
         is_last = len(self._unread) <= self._batch_size + self._joined
@@ -50,10 +56,8 @@ class Timetable:
         self._next_epoch, self._unread = state["next_epoch"], state["unread"]
 
     def _steps_in(self, epoch: int) -> int:
-        return max(1, -(-(len(self._rows(epoch)) - self._joined) // self._batch_size))
+        size = len(self._rows(epoch))
+        return max(1, -(-(size - self._joined) // self._batch_size)) if size else 0
 
     def _rows(self, epoch: int) -> Indices:
-        rows = np.asarray(self._plan(epoch), dtype=np.int64)
-        if not len(rows):
-            raise ValueError(f"the method planned no examples for epoch {epoch}")
-        return rows
+        return np.asarray(self._plan(epoch), dtype=np.int64)

@@ -34,29 +34,37 @@ class Trainer:
         model: Classifier,
         device: str,
         monitor: Monitor,
-        stage_logits: Mapping[str, Tensor],
+        stage_outputs: Mapping[str, Mapping[str, Tensor]],
     ) -> None:
         method, rows = trial.method, np.arange(len(data.splits["train"]))
         self.model = model
         self.device = torch.device(device)
         self.batch_size = trial.recipe.batch_size
         self.train = Examples(data, "train", rows, trial.inputs, device, method.needs_groups)
-        self.stage_logits = stage_logits
+        self.stage_outputs = stage_outputs
+        """For each of the method's stages, what its own method's `outputs` returned."""
+        self.stage_logits = {name: outputs["logits"] for name, outputs in stage_outputs.items()}
         """For each of the method's stages, its last logits on the training examples."""
         self.step = 0
         """The number of finished steps."""
         self.total_steps = trial.recipe.steps or 0
         """Under a budget of epochs, known only from the first step on."""
+        self.epochs = trial.recipe.epochs
+        """None under a budget of steps. Otherwise `setup` may change it."""
         self.lr_scale = 1.0
         """Multiplies the recipe's learning rate."""
         self.events: Counter[str] = Counter()
         """Counts that go into the trial's result and its line in the log."""
+        self.measures: dict[str, float] = {}
+        """Other numbers for the trial's result."""
+        self.warnings: list[str] = []
+        """Sentences for the result, the log and the tables: reasons to doubt the trial."""
 
         self._recipe = trial.recipe
         self._seed = trial.seed
         self._sampled_groups = gapless(data.splits["train"].groups)
         self._monitor = monitor
-        self._learners = [Learner(model, trial.recipe, self._learning_rate)]
+        self._learners = [Learner(model, trial.recipe, self)]
         self._validation = None
         if method.trains_on_validation:
             lent = lent_validation_rows(data, trial.seed)
@@ -78,8 +86,8 @@ class Trainer:
 
     def spent(self, epoch: int | None = None) -> float:
         """The share of the budget that is spent now; in `plan`, when `epoch` begins."""
-        if epoch is not None and self._recipe.epochs:
-            return epoch / self._recipe.epochs
+        if epoch is not None and self.epochs:
+            return epoch / self.epochs
         return self.step / self.total_steps
 
     def rng(self, purpose: str, index: int = 0) -> np.random.Generator:
@@ -115,8 +123,10 @@ class Trainer:
         size = 4 * min(self._recipe.micro_batch_size or self.batch_size, self.batch_size)
         if isinstance(examples, Tensor):
             return self._learners[0].infer(examples.split(size))
-        chunks = np.split(np.arange(len(examples)), range(size, len(examples), size))
-        return self._learners[0].infer(examples.batch(chunk).inputs for chunk in chunks)
+        order = examples._cheapest_order()
+        chunks = np.split(order, range(size, len(examples), size))
+        output = self._learners[0].infer(examples.batch(chunk).inputs for chunk in chunks)
+        return Output(*(part[order.argsort()] for part in output))
 
     def group_gradients(self, batch: Batch) -> GroupGradients:
         """Each present group's mean cross-entropy and its gradient."""
@@ -146,17 +156,12 @@ class Trainer:
     def companion(self) -> Learner:
         """In `setup`: a copy of the model with its own optimiser, to `forward` and `minimize`."""
         frozen = {id(p): p for p in self.model.parameters() if not p.requires_grad}
-        self._learners.append(
-            Learner(deepcopy(self.model, frozen), self._recipe, self._learning_rate)
-        )
+        self._learners.append(Learner(deepcopy(self.model, frozen), self._recipe, self))
         return self._learners[-1]
 
     def log_weights(self, weights: Tensor, groups: Tensor | None = None) -> None:
         """Record this step's weight on each of `groups` (by default, on every training group)."""
         self._monitor.add_weights(weights, groups)
-
-    def _learning_rate(self) -> float:
-        return self.lr_scale * self._recipe.learning_rate(self.step, self.total_steps)
 
     def _state(self) -> dict[str, Any]:
         learners = [learner.state() for learner in self._learners]
@@ -164,11 +169,14 @@ class Trainer:
             "step": self.step,
             "lr_scale": self.lr_scale,
             "events": self.events,
+            "measures": self.measures,
+            "warnings": self.warnings,
             "learners": learners,
         }
 
     def _load_state(self, state: dict[str, Any]) -> None:
         self.step, self.lr_scale = state["step"], state["lr_scale"]
         self.events = Counter(state["events"])
+        self.measures, self.warnings = state["measures"], state["warnings"]
         for learner, saved in zip(self._learners, state["learners"], strict=True):
             learner.load_state(saved)

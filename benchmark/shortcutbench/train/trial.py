@@ -1,6 +1,8 @@
 """A trial: dataset, model, method, recipe and seed, and the key that they add up to."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from shortcutbench.data.dataset import DataCard, Dataset
-from shortcutbench.data.pixels import PixelStage
+from shortcutbench.data.inputs import InputStage
 from shortcutbench.errors import SettingError, under
 from shortcutbench.evaluate.selection import LastStep, SelectionRule
 from shortcutbench.hashing import digest
@@ -23,6 +25,16 @@ NUMERICS_VERSION = 1
 """Raise it whenever the engine would give other numbers for the same trial."""
 
 
+@contextmanager
+def under_stage(name: str) -> Iterator[None]:
+    """Blame the method's setting of that name, which holds a stage's model keys and its `train`."""
+    try:
+        yield
+    except SettingError as error:
+        path = error.path.removeprefix("model.")
+        raise SettingError(f"method.{name}.{path}", error.problem) from error
+
+
 @dataclass(frozen=True)
 class Trial:
     dataset: Dataset
@@ -33,6 +45,8 @@ class Trial:
     select: tuple[SelectionRule, ...]
     seed: int
     cache: Path
+    stage_models: Mapping[str, Model] = field(default_factory=dict)
+    """The models of the earlier runs that have their own, by the digest of `EarlierRun.model`."""
 
     def __post_init__(self) -> None:
         check_model(self.method, self.model, self.card)
@@ -69,25 +83,16 @@ class Trial:
         return digest(self.identity())
 
     @cached_property
-    def inputs(self) -> PixelStage:
-        images = (self.cache, self.dataset, self.card, self.model.image_size)
-        backbone, tuning = self.model.backbone, self.model.tuning
-        if caches_features(tuning, self.recipe):
-            return FeatureStage(*images, backbone, self.recipe.precision, tuning.trains_projection)
-        return PixelStage(*images)
+    def inputs(self) -> InputStage:
+        data = (self.cache, self.dataset, self.card)
+        if caches_features(self.model.tuning, self.recipe):
+            return FeatureStage(*data, self.model, self.recipe.precision)
+        return self.model.input_stage(*data)
 
     @cached_property
     def earlier_runs(self) -> dict[str, "Trial"]:
         """The method's stages, as trials that select nothing and keep their last step."""
-        return {
-            name: replace(
-                self,
-                method=run.method.resolve(self.card),
-                recipe=self._earlier_recipe(run),
-                select=(),
-            )
-            for name, run in self.method.stages().items()
-        }
+        return {name: self._earlier_run(name, run) for name, run in self.method.stages().items()}
 
     @property
     def trains_on_groups(self) -> bool:
@@ -109,7 +114,7 @@ class Trial:
         cached: bool = False,
         start: dict[str, Tensor] | None = None,
     ) -> Classifier:
-        """The model from images to logits; with `cached`, from whatever the input stage stores.
+        """The whole model; with `cached`, only what follows the output of the input stage.
 
         `method` is the copy that will train it, and `start` holds an earlier run's weights.
         """
@@ -148,9 +153,23 @@ class Trial:
             return {key: value for key, value in train.items() if key in INFERENCE_KEYS}
         return {k: v for k, v in train.items() if k != "sampler" or self.method.uses_sampler}
 
+    def _earlier_run(self, name: str, run: EarlierRun) -> "Trial":
+        method = run.method.resolve(self.card)
+        if run.model is None:
+            return replace(self, method=method, recipe=self._earlier_recipe(run), select=())
+        with under_stage(name):
+            with under("train"):
+                recipe = Recipe.parse({"sampler": method.sampler, **run.train})
+            model = self.stage_models[digest(run.model)]
+            recipe = recipe.shortened(run.budget)
+            return replace(self, model=model, method=method, recipe=recipe, select=())
+
     def _earlier_recipe(self, run: EarlierRun) -> Recipe:
         inherited = dict(
-            self.recipe.shortened(run.budget), sampler=run.method.sampler, eval_every=None
+            self.recipe.shortened(run.budget),
+            sampler=run.method.sampler,
+            eval_every=None,
+            test_curves=False,
         )
         if run.train.keys() & {"steps", "epochs"}:
             inherited |= {"steps": None, "epochs": None}

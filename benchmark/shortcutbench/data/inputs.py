@@ -1,0 +1,66 @@
+"""The stages that hold a dataset's examples in the form that a model reads."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from shortcutbench.data.dataset import DataCard, Dataset, load_planned
+from shortcutbench.stage import Context, OnProgress, Stage
+
+CONVERSION_BATCH = 32
+
+
+@dataclass(frozen=True)
+class InputStage(Stage):
+    """Stores a row for each example: by default, in one memory-mapped array per split."""
+
+    dataset: Dataset
+    card: DataCard
+
+    runs_a_model = False
+
+    @abstractmethod
+    def convert(self, inputs: Any, rows: range) -> NDArray[Any]:
+        """The stored form of some of a split's images or texts."""
+
+    def prepare(self, rows: Tensor, augment: np.random.Generator | None = None) -> Tensor:
+        """Turn stored rows, which are on the device, into the model's input."""
+        return rows
+
+    def open(self, split: str) -> Any:
+        """The split's stored rows, to be indexed by an array."""
+        return np.asarray(np.load(self.folder / f"{split}.npy", mmap_mode="r"))
+
+    def cheapest_order(self, split: str, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The positions in `rows`, so that neighbours make batches with little padding."""
+        return np.arange(len(rows))
+
+    def write(self, folder: Path, context: Context) -> None:
+        self.store(folder, self.pieces(context.on_progress))
+
+    def pieces(self, on_progress: OnProgress) -> Iterator[tuple[str, range, NDArray[Any]]]:
+        """Every split's stored rows, a few at a time."""
+        splits = load_planned(self.dataset, self.card.fingerprint).splits
+        done, total = 0, sum(map(len, splits.values()))
+        for name, split in splits.items():
+            for start in range(0, len(split), CONVERSION_BATCH):
+                rows = range(len(split))[start : start + CONVERSION_BATCH]
+                yield name, rows, self.convert(split.inputs, rows)
+                done += len(rows)
+                on_progress(done, total)
+
+    def store(self, folder: Path, pieces: Iterator[tuple[str, range, NDArray[Any]]]) -> None:
+        # Appending, unlike writing through a memory map, reports a full disk as an error.
+        for split, rows, values in pieces:
+            with (folder / f"{split}.npy").open("ab") as file:
+                if rows.start == 0:
+                    shape = (sum(self.card.group_sizes[split].values()), *values.shape[1:])
+                    header = {"descr": values.dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(values.tobytes())

@@ -1,0 +1,47 @@
+"""Low-rank adaptation, through peft."""
+
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import nn
+
+from shortcutbench.errors import InputError
+from shortcutbench.models.backbone import Backbone
+from shortcutbench.models.tuning import Tuning
+
+QUERY_AND_VALUE = ("query", "value", "[qv]_proj", "[qv]_lin", "qkv")
+
+
+class LoRA(Tuning):
+    """Add (scale / rank) B A to each attention layer's query and value matrices.
+
+    timm fuses query, key and value, so there one update serves all three.
+    """
+
+    name = "lora"
+    citation = "Hu et al., LoRA, ICLR 2022, arXiv 2106.09685"
+
+    rank: PositiveInt = 16
+    scale: PositiveFloat = 8
+    """LoRA's alpha."""
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+
+    def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
+        from peft import LoraConfig, inject_adapter_in_model
+
+        config = LoraConfig(
+            r=self.rank,
+            lora_alpha=self.scale,
+            lora_dropout=self.dropout,
+            target_modules=query_and_value(backbone),
+        )
+        inject_adapter_in_model(config, backbone.network)
+        backbone.train_within(checkpoint_activations)
+        return backbone
+
+
+def query_and_value(backbone: Backbone) -> list[str]:
+    if names := backbone.linear_layers(*QUERY_AND_VALUE):
+        return names
+    raise InputError(
+        f"found no query and value layers in {type(backbone.network).__name__}. Choose a "
+        "transformer such as BERT, Llama or a ViT, or the tuning head or full."
+    )

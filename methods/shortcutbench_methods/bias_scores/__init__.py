@@ -1,0 +1,1 @@
+"""Methods that read, from a weak auxiliary model, how biased each training example is."""
