@@ -1,0 +1,48 @@
+"""How much sooner a run fits the unbiased training subset than plain training does.
+
+Lee et al. (2025) call their curriculum about twice as fast there, and do not say how they measure
+it. This definition is ours.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median, median_low
+
+Curve = Mapping[int, float]
+"""A loss by step, at each evaluation."""
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The first evaluated steps at which two runs of one seed have a loss of at most `target`."""
+
+    target: float
+    """The plain run's final loss."""
+    plain_steps: int
+    steps: int | None
+    """None if the run never reached the target."""
+    is_trivial: bool
+    """The plain run ended no better than at its first evaluation, so there is no race to win."""
+
+    @property
+    def ratio(self) -> float | None:
+        """Above 1, the run got there sooner than the plain one."""
+        return self.plain_steps / self.steps if self.steps else None
+
+
+def convergence(plain: Curve, other: Curve) -> Convergence:
+    """Nothing is interpolated, so steps are only as fine as the evaluations. They count from 1."""
+    target = plain[max(plain)]
+    plain_steps = min(_steps_within(plain, target))
+    steps = min(_steps_within(other, target), default=None)
+    return Convergence(target, plain_steps, steps, is_trivial=plain_steps == min(plain))
+
+
+def median_ratio(seeds: Sequence[Convergence]) -> float | None:
+    """A seed that never got there counts as the slowest. None if the median falls on one."""
+    ratios = [seed.ratio or 0.0 for seed in seeds]
+    return median(ratios) if median_low(ratios) else None
+
+
+def _steps_within(curve: Curve, target: float) -> list[int]:
+    return [step for step, loss in curve.items() if loss <= target]

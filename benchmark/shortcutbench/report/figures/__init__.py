@@ -1,0 +1,1 @@
+"""Figures, chosen by what the records hold. `gallery` lists them."""

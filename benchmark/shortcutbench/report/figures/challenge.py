@@ -1,0 +1,61 @@
+"""In-distribution against challenge accuracy: where training ends, and how it gets there."""
+
+from collections.abc import Iterator
+
+from shortcutbench.report.figures.marks import POINT_KEY, aligned, draw_point, say_if_empty
+from shortcutbench.report.figures.plate import Plate
+from shortcutbench.report.figures.study import CHALLENGE, KNOWN, Study, pages
+from shortcutbench.report.figures.style import add_legend, panels, small_multiples
+
+MOST_PANELS = 12
+BLUE = "#0072b2"
+OTHERS = {"color": "#a5a5a5", "marker": "o", "markersize": 3, "linestyle": "none", "zorder": 1}
+SEED = {"color": "#b5b5b5", "linewidth": 0.6}
+MEAN = {"color": BLUE, "marker": "o", "markersize": 2}
+START = {"color": BLUE, "marker": "o", "markerfacecolor": "white", "linestyle": "none"}
+END = {"color": "black", "marker": "s", "linestyle": "none"}
+
+
+def endpoints(study: Study) -> Iterator[Plate]:
+    if not study.has_challenge_set:
+        return
+    figure, (panel,) = panels(1, 1, 3)
+    for series in study.series:
+        look = series.look.point if series in study.leading else OTHERS
+        values = (series.percentages(metric) for metric in (KNOWN, CHALLENGE))
+        draw_point(panel, *values, **look)
+    panel.set(xlabel=study.axis(KNOWN), ylabel=study.axis(CHALLENGE))
+    entries = [(series.legend, series.look.point) for series in study.leading]
+    if len(study.leading) < len(study.series):
+        entries.append(("other values of alpha and beta", OTHERS))
+    add_legend(figure, entries)
+    caption = (
+        f"At {study.selected_step}. The in-distribution set also selects, so it flatters. "
+        + POINT_KEY
+    )
+    yield Plate("challenge", "Challenge against in-distribution accuracy", caption, figure)
+
+
+def trajectories(study: Study) -> Iterator[Plate]:
+    if not study.has_challenge_set or not study.logs(CHALLENGE):
+        return
+    tracked = [series for series in study.leading if series.logs(CHALLENGE) or not series.runs]
+    for page in pages(tracked, MOST_PANELS):
+        titles = [series.curve_legend for series in page]
+        figure, axes = small_multiples(titles, "In-distribution (%)", study.axis(CHALLENGE))
+        for panel, series in zip(axes, page, strict=True):
+            known, challenge = 100 * aligned(series, KNOWN, CHALLENGE)
+            if known.size:
+                x, y = known.mean(axis=0), challenge.mean(axis=0)
+                panel.plot(known.T, challenge.T, **SEED)
+                panel.plot(x, y, **MEAN)
+                panel.plot(x[0], y[0], **START)
+                panel.plot(x[-1], y[-1], **END)
+            say_if_empty(panel, "no result")
+        keys = {"one seed": SEED, "mean": MEAN, "first evaluation": START, "last evaluation": END}
+        add_legend(figure, [*keys.items()])
+        caption = (
+            "A point for each evaluation. The challenge set is only watched: it selects nothing."
+            + study.leading_note
+        )
+        yield Plate("trajectory", "Both accuracies during training", caption, figure)

@@ -1,0 +1,61 @@
+"""Accuracy against the number of trainable parameters."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from shortcutbench.report.figures.marks import POINT_KEY, draw_point
+from shortcutbench.report.figures.names import short_labels
+from shortcutbench.report.figures.plate import Plate
+from shortcutbench.report.figures.series import Series
+from shortcutbench.report.figures.study import Study, without
+from shortcutbench.report.figures.style import Look, add_legend, panels
+
+SIZES = "model.tuning."
+
+
+def accuracy_against_parameters(study: Study) -> Iterator[Plate]:
+    counted = sorted((series for series in study.leading if _count(series)), key=_count)
+    counts = {_count(series) for series in counted}
+    if len(counts) < 2 or len({repr(series.row.info.config["model"]) for series in counted}) < 2:
+        return
+    by_line = defaultdict(list)
+    for series in counted:
+        by_line[repr(without(series.settings, SIZES))].append(series)
+    lines = sorted(by_line.values(), key=lambda line: min(s.look.index for s in line))
+    figure, axes = panels(len(study.metrics), len(study.metrics), 2.6, sharex=True)
+    for panel, metric in zip(axes, study.metrics, strict=True):
+        for index, line in enumerate(lines):
+            scored = {_count(s): values for s in line if (values := s.percentages(metric))}
+            panel.plot([*scored], [*map(fmean, scored.values())], **Look(index).line)
+            for count, values in scored.items():
+                draw_point(panel, [count], values, **Look(index).point)
+        panel.set(xscale="log", xlabel="Trainable parameters", ylabel=study.axis(metric))
+        _count_parameters(panel, max(counts) / min(counts))
+    labels = short_labels([without(line[0].settings, SIZES) for line in lines])
+    marks = [
+        "" if all(series.is_complete for series in line) else " (seeds missing)" for line in lines
+    ]
+    add_legend(figure, [(labels[i] + marks[i], Look(i).line) for i in range(len(lines))])
+    caption = (
+        f"At {study.selected_step}. A line joins the sizes of one tuning, and counts include the "
+        f"head. {POINT_KEY}{study.leading_note}"
+    )
+    yield Plate("parameters", "Accuracy against trainable parameters", caption, figure)
+
+
+def _count_parameters(panel: Axes, span: float) -> None:
+    """Label enough ticks to read the axis by, however few powers of ten it spans."""
+    if span < 3:
+        panel.xaxis.set_major_locator(MaxNLocator(4))
+    else:
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 100 else (1,)))
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    panel.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _count(series: Series) -> int:
+    return max((run.result.trainable_parameters or 0 for run in series.runs), default=0)

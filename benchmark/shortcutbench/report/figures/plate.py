@@ -1,0 +1,48 @@
+"""A figure with its caption, and the same bytes for it on every run."""
+
+import io
+from dataclasses import dataclass
+
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from shortcutbench.report.figures.lettering import choose_fonts
+
+DOTS_PER_INCH = 200
+PALETTE_SIZE = 256
+"""A palette makes a PNG about three times smaller."""
+
+
+@dataclass(frozen=True)
+class Plate:
+    kind: str
+    """Part of its files' names."""
+    title: str
+    caption: str
+    figure: Figure
+
+    def render(self) -> tuple[bytes, bytes]:
+        """As PNG and as PDF."""
+        figure, png, pdf = self.figure, io.BytesIO(), io.BytesIO()
+        figure.set_dpi(DOTS_PER_INCH)
+        canvas = FigureCanvasAgg(figure)
+        choose_fonts(figure)
+        _fix_layout(figure)
+        canvas.draw()
+        pixels = Image.frombytes("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
+        paletted = pixels.convert("RGB").quantize(PALETTE_SIZE, Image.Quantize.MAXCOVERAGE)
+        paletted.save(png, "png", optimize=True, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
+        unstamped = dict.fromkeys(("CreationDate", "Creator", "Producer"))
+        figure.savefig(pdf, format="pdf", metadata={"Title": self.title, **unstamped})
+        return png.getvalue(), pdf.getvalue()
+
+
+def _fix_layout(figure: Figure) -> None:
+    """The layout's solver is slow, and its last digits differ from run to run."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    for panel in figure.axes:
+        left, bottom, width, height = (round(edge, 4) for edge in panel.get_position().bounds)
+        panel.set_position((left, bottom, width, height))

@@ -1,0 +1,243 @@
+"""What each figure draws, read back from matplotlib's objects."""
+
+from pathlib import Path
+
+import matplotlib.style
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from invented import GROUPS, TEXT, row, write_sweep
+from shortcutbench.report.figures import bars, challenge, control, group_curves, learning_curves
+from shortcutbench.report.figures.convergence import convergence_table
+from shortcutbench.report.figures.gallery import KINDS
+from shortcutbench.report.figures.heat_map import heat_maps
+from shortcutbench.report.figures.parameters import accuracy_against_parameters
+from shortcutbench.report.figures.study import read_studies
+from shortcutbench.report.figures.style import SETTINGS
+from shortcutbench.store.folder import SweepFolder
+
+RESULTS = Path(__file__).parents[2] / "results"
+UNBIASED = "train.subset_loss.unbiased"
+
+
+@pytest.fixture(autouse=True)
+def _style():
+    with matplotlib.style.context(["default", SETTINGS]):
+        yield
+
+
+@pytest.fixture
+def study(tmp_path):
+    def make(rows, **data):
+        (only,) = read_studies([SweepFolder.open(write_sweep(tmp_path / "sweep", rows, **data))])
+        return only
+
+    return make
+
+
+def fixed(metric, *by_seed):
+    """Logs in which each seed has one value throughout."""
+    return {metric: {seed: [value] * 4 for seed, value in enumerate(by_seed)}}
+
+
+def steered(*c, **more):
+    return row({"name": "anything", "c": list(c)}, **more)
+
+
+def paced(alpha, beta, tuning="lora", **more):
+    return row({"name": "anything", "alpha": alpha, "beta": beta}, tuning, **more)
+
+
+def legend(plate):
+    return [text.get_text() for text in plate.figure.legends[0].texts]
+
+
+def texts(panel):
+    return [text.get_text() for text in panel.texts]
+
+
+def points(panel):
+    return [tuple(bars.lines[0].get_xydata()[0]) for bars in panel.containers]
+
+
+@pytest.mark.parametrize(
+    ("rows", "data", "kinds"),
+    [
+        ([row(), steered(1, 1, 1, 1, unlogged=("train.",))], {}, "bars group_accuracy group_loss"),
+        (
+            [steered(1, 1, 1, 1, unlogged=("train.",)), steered(2, 1, 1, 2, unlogged=("train.",))],
+            {},
+            "bars front group_accuracy",
+        ),
+        ([row(unlogged=("train.", "test."))], TEXT, "bars challenge held_out"),
+        (
+            [row("erm", "full", parameters=10**6), paced(0.5, 1), paced(1, 1)],
+            TEXT,
+            "bars alpha_beta challenge parameters subsets held_out trajectory",
+        ),
+    ],
+)
+def test_the_records_choose_the_figures(study, rows, data, kinds):
+    found = study(rows, **data)
+    assert [plate.kind for kind in KINDS for plate in kind(found)] == kinds.split()
+
+
+def test_bars_show_the_tables_numbers_and_every_seed():
+    (found,) = read_studies([SweepFolder.open(RESULTS / "waterbirds_frozen")])
+    (plate,) = bars.bars(found)
+    worst = plate.figure.axes[0]
+    assert [label.get_text() for label in worst.get_yticklabels()][:2] == ["erm", "balanced"]
+    assert texts(worst)[:2] == ["48.4 ± 2.4", "81.3 ± 0.4"]
+    assert worst.patches[0].get_width() == pytest.approx(48.4, abs=0.05)
+    assert len(worst.lines[0].get_xdata()) == 3
+
+
+def test_validation_picks_the_draw_whatever_the_test_set_says(study):
+    draws = [
+        row(train={"lr": 1}, score=0.6, logs=fixed("test.worst_group_acc", 0.9, 0.9)),
+        row(train={"lr": 2}, score=0.7, logs=fixed("test.worst_group_acc", 0.2, 0.4)),
+    ]
+    (plate,) = bars.bars(study([draws]))
+    assert texts(plate.figure.axes[0]) == ["30.0 ± 14.1"]
+
+
+def test_missing_trials_are_marked_and_not_drawn_as_zero(study):
+    rows = [row("a", fates={1: "diverged"}), row("b", fates={0: "failed", 1: "pending"})]
+    (plate,) = bars.bars(study(rows))
+    panel = plate.figure.axes[0]
+    labels = [label.get_text() for label in panel.get_yticklabels()]
+    assert labels == ["a (1 of 2 seeds)", "b (0 of 2 seeds)"]
+    assert [bool(bar.get_hatch()) for bar in panel.patches] == [True]
+    assert texts(panel)[1] == "no result"
+
+
+def test_the_front_is_drawn_at_the_selected_and_at_the_last_step(study):
+    def logs(average, worst):
+        return {
+            "test.train_weighted_acc": {0: [0, 0, *average]},
+            "test.worst_group_acc": {0: [0, 0, *worst]},
+        }
+
+    rows = [
+        steered(1, 1, 1, 1, seeds=[0], logs=logs([0.8, 0.8], [0.7, 0.5])),
+        steered(4, 1, 1, 4, seeds=[0], logs=logs([0.9, 0.9], [0.6, 0.6])),
+    ]
+    (plate,) = control.front(study(rows))
+    selected, last = plate.figure.axes
+    assert (points(selected), points(last)) == ([(80, 70), (90, 60)], [(80, 50), (90, 60)])
+    assert selected.lines[-1].get_xydata().tolist() == [[80, 70], [90, 60]]
+    assert last.lines[-1].get_xydata().tolist() == [[90, 60]]
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5))))
+def test_the_front_holds_just_the_points_that_none_beats(cloud):
+    beaten = {p for p in cloud for q in cloud if q != p and q[0] >= p[0] and q[1] >= p[1]}
+    assert control.undominated(cloud) == sorted(set(cloud) - beaten)
+
+
+def test_losses_proportional_to_one_over_c_lie_on_the_diagonal(study):
+    def obeying(*c):
+        losses = {
+            f"train.group_loss.{g}": {0: [9, 9, 9, 3 / k]} for g, k in zip(GROUPS, c, strict=True)
+        }
+        return steered(*c, seeds=[0], logs=losses)
+
+    (plate,) = control.losses_against_c(study([obeying(1, 1, 1, 1), obeying(4, 1, 1, 4)]))
+    asked, found = zip(*points(plate.figure.axes[0]), strict=True)
+    assert asked == pytest.approx([25, 25, 25, 25, 10, 40, 40, 10])
+    assert found == pytest.approx(asked)
+
+
+def test_a_group_curve_is_the_mean_within_a_band_and_marks_the_selected_step(study):
+    logs = {"val.group_acc.cat_indoors": {0: [0.2, 0.4, None, 0.8], 1: [0.4, 0.6, 0.7, 1.0]}}
+    (plate,) = group_curves.group_accuracies(study([row(logs=logs)]))
+    (panel,) = plate.figure.axes
+    assert panel.lines[0].get_ydata() == pytest.approx([30, 50, 70, 90])
+    band = panel.collections[0].get_paths()[0].get_extents()
+    assert (band.ymin, band.ymax) == (20, 100)
+    assert [line.get_xdata()[0] for line in panel.lines[len(GROUPS) :]] == [300, 300]
+
+
+def test_of_many_groups_the_hardest_are_drawn(study):
+    groups = [f"g{index}" for index in range(9)]
+    logs = {f"val.group_acc.{group}": {0: [1 - i / 10] * 4} for i, group in enumerate(groups)}
+    (plate,) = group_curves.group_accuracies(study([row(seeds=[0], logs=logs)], groups=groups))
+    assert legend(plate) == [*groups[3:], "selected step"]
+    assert "Of 9 groups" in plate.caption
+
+
+def test_the_heat_map_has_alpha_across_and_beta_up(study):
+    rows = [
+        paced(1.0, 0.5, logs=fixed("test.acc", 0.5, 0.6)),
+        paced(0.5, 0.5, logs=fixed("test.acc", 0.7), fates={1: "failed"}),
+        paced(0.5, 1.5, fates={0: "pending", 1: "pending"}),
+    ]
+    (plate,) = heat_maps(study(rows, **TEXT))
+    cells = {text.get_position(): text.get_text() for text in plate.figure.axes[1].texts}
+    assert cells == {(1, 0): "55.0\n± 7.1", (0, 0): "70.0*", (0, 1): "no\nresult"}
+
+
+def test_a_large_grid_is_stood_for_by_the_cell_that_validation_prefers(study):
+    grid = [paced(a, b, score=a * b, skill=1 - a * b / 9) for a in (1, 2, 3) for b in (1, 2, 3)]
+    (plate,) = learning_curves.subset_curves(study([row("erm", "lora"), *grid], **TEXT))
+    assert legend(plate) == ["erm", "anything, alpha=3, beta=3"]
+    assert "validation prefers" in plate.caption
+
+
+def test_many_curves_are_parted_by_tuning_and_none_is_lost(study):
+    rows = [row("erm", "full"), row("erm", "lora"), row("m", "lora")]
+    rows += [row(f"m{index}", "adapter") for index in range(8)]
+    found = study(rows, **TEXT)
+    shown = [legend(plate) for plate in learning_curves.held_out_curves(found)]
+    assert shown[0] == ["erm, full", "erm, lora", "m, lora"]
+    assert [page[0] for page in shown[1:]] == ["m0, adapter"] * 2
+    assert {label for page in shown for label in page} == {series.label for series in found.series}
+
+
+def test_a_line_joins_the_sizes_of_one_tuning(study):
+    rows = [
+        row("erm", {"name": "lora", "rank": r}, parameters=100 * r, logs=fixed("test.acc", v, v))
+        for r, v in ((16, 0.7), (1, 0.5))
+    ]
+    rows += [row("erm", "full", parameters=10**6), row("untrained", "head", parameters=0)]
+    (plate,) = accuracy_against_parameters(study(rows, **TEXT))
+    assert legend(plate) == ["erm, lora", "erm, full"]
+    assert plate.figure.axes[1].lines[0].get_xydata().tolist() == [[100, 50], [1600, 70]]
+
+
+def test_the_trajectory_pairs_the_two_accuracies_by_evaluation(study):
+    logs = {"val.acc": {0: [0.5, 0.6, 0.7, 0.8]}, "test.acc": {0: [0.5, 0.75, 0.5, 0.25]}}
+    (plate,) = challenge.trajectories(study([row(seeds=[0], logs=logs)], **TEXT))
+    mean = plate.figure.axes[0].lines[1]
+    assert mean.get_xydata().tolist() == [[50, 50], [60, 75], [70, 50], [80, 25]]
+
+
+def test_convergence_pairs_seeds_with_the_plain_run_on_the_same_model(study):
+    plain = {0: [0.9, 0.8, 0.7, 0.6], 1: [0.9, 0.4, 0.5, 0.45], 2: [0.9, 0.8, 0.7, 0.1]}
+    faster = {0: [0.6, 0.5, 0.5, 0.5], 1: [0.9, 0.8, 0.7, 0.4], 2: [0.9, 0.8, 0.7, 0.6]}
+    decoy = {UNBIASED: dict.fromkeys(plain, (0, 0, 0, 0))}
+    rows = [
+        row("erm", "full", seeds=[0, 1, 2], logs=decoy),
+        row("erm", "lora", seeds=[0, 1, 2], logs=decoy, train={"lr": 9}, score=1),
+        row("erm", "lora", seeds=[0, 1, 2], logs={UNBIASED: plain}),
+        paced(0.5, 1, seeds=[2, 1, 0, 3], logs={UNBIASED: faster | {3: [0, 0, 0, 0]}}),
+        paced(0.5, 1, "adapter"),
+    ]
+    _, (line,) = convergence_table(study(rows, **TEXT))
+    assert line == {
+        "Row": "anything, lora",
+        "Plain run": "erm, lora",
+        "Seeds": "0, 1, 2",
+        "Plain steps": "400, 200, 400",
+        "Steps": "100, 400, not reached",
+        "Ratio": "4.00, 0.50, not reached",
+        "Median ratio": "0.50",
+    }
+
+
+def test_a_ratio_against_a_plain_run_that_learnt_nothing_is_marked(study):
+    rows = [row(logs=fixed(UNBIASED, 0.9, 0.9)), row("other", logs=fixed(UNBIASED, 0.5, 0.5))]
+    caption, (line,) = convergence_table(study(rows, **TEXT))
+    assert line["Median ratio"] == "1.00*"
+    assert "says little" in caption
