@@ -1,6 +1,5 @@
 """What the published text datasets share: labels by name, and rows that are counted if dropped."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -12,12 +11,11 @@ from numpy.typing import NDArray
 
 from shortcutbench import Data, InputError, SettingError, Split, Texts, read_table
 from shortcutbench_datasets._examples import Row, by_class
+from shortcutbench_datasets._rows import kept, warn_of
 from shortcutbench_datasets._text_files import SplitFiles
 
 UNLABELLED = ("-", "-1")
 """MNLI's mark for a pair without a majority, and Hugging Face's for a hidden label."""
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 class TextTask(SplitFiles):
@@ -37,8 +35,10 @@ class TextTask(SplitFiles):
     """The classes that 0, 1 and so on stand for, in files that do not say."""
 
     def load(self) -> Data:
-        splits = {name: self.read(name, path) for name, path in self.paths().items()}
-        return Data(classes=self.classes, groups=by_class(self.classes), splits=splits)
+        return Data(classes=self.classes, groups=by_class(self.classes), splits=self.read_all())
+
+    def read_all(self) -> dict[str, Split]:
+        return {name: self.read(name, path) for name, path in self.paths().items()}
 
     def read(self, split: str, path: Path) -> Split:
         rows = self.labelled(self.rows(path))
@@ -59,7 +59,7 @@ class TextTask(SplitFiles):
     def texts(self, rows: Sequence[Row]) -> Texts:
         columns = [names[0] for names in self.text_columns]
         if empty := [row for row in rows if not all(row.cells[name] for name in columns)]:
-            _warn("kept", empty, "with an empty text")
+            warn_of("kept", empty, "with an empty text")
         return Texts(*([row.cells[name] for row in rows] for name in columns))
 
     def labels(self, rows: Sequence[Row], classes: Sequence[str]) -> NDArray[np.int64]:
@@ -92,12 +92,6 @@ def ids(split: str, size: int) -> list[str]:
     return [f"{split}-{number}" for number in range(size)]
 
 
-def kept(rows: list[Row], keep: Sequence[bool], reason: str) -> list[Row]:
-    if dropped := [row for row, wanted in zip(rows, keep, strict=True) if not wanted]:
-        _warn("dropped", dropped, reason)
-    return [row for row, wanted in zip(rows, keep, strict=True) if wanted]
-
-
 def pilot_subsets(
     biased: NDArray[np.bool_], unbiased: NDArray[np.bool_]
 ) -> dict[str, NDArray[np.int64]]:
@@ -111,12 +105,6 @@ def word_sets(texts: Texts) -> "zip[tuple[set[str], set[str]]]":
         ({*Texts.words(t)} for t in side) for side in (texts.first, texts.second or ())
     )
     return zip(first, second, strict=True)
-
-
-def _warn(action: str, rows: Sequence[Row], reason: str) -> None:
-    first, count = rows[0], f"{len(rows):,} row{'s' * (len(rows) > 1)}"
-    place = f"{first.unit} {first.line}"
-    logger.warning("%s: %s %s %s, the first on %s.", first.path, action, count, reason, place)
 
 
 @lru_cache

@@ -51,7 +51,7 @@ class MNLI(TextTask):
     the probabilities of neutral and contradiction first."""
 
     def load(self) -> Data:
-        splits = {name: self.read(name, path) for name, path in self.paths().items()}
+        splits = self.read_all()
         groups = crossed(self.classes, (f"no_{self.attribute}", self.attribute))
         if any(split.collapse for split in splits.values()):
             groups |= crossed(HANS_CLASSES, HEURISTICS)
@@ -59,7 +59,14 @@ class MNLI(TextTask):
         assert isinstance(train.inputs, Texts)
         overlaps, entailed = _overlaps(train.inputs), train.labels == ENTAILMENT
         subsets = pilot_subsets(overlaps & entailed, overlaps & ~entailed)
-        return Data(classes=self.classes, groups=groups, splits=splits, subsets=subsets)
+        named = {self.attribute: [*groups.values()]}
+        return Data(
+            classes=self.classes,
+            groups=groups,
+            splits=splits,
+            subsets=subsets,
+            named_attributes=named,
+        )
 
     def read(self, split: str, path: Path) -> Split:
         columns = [*self.text_columns, self.label_column]

@@ -7,11 +7,15 @@ import numpy as np
 
 from shortcutbench import Data, Split, Texts, read_table
 from shortcutbench_datasets._examples import Row
+from shortcutbench_datasets._holding_out import hold_out
+from shortcutbench_datasets._rows import kept, logger
 from shortcutbench_datasets._text_files import Source, glue_source
-from shortcutbench_datasets._text_task import TextTask, kept, logger, pilot_subsets, word_sets
+from shortcutbench_datasets._text_task import TextTask, ids, pilot_subsets, word_sets
 
 DUPLICATE = 1
 HIGH_OVERLAP = 0.9
+QUORA = "quora_duplicate_questions"
+HELD_OUT = 5000
 BYTES_LITERAL = re.compile(r"""b'(?:[^'\\]|\\.)*'|b"(?:[^"\\]|\\.)*\"""")
 
 
@@ -31,8 +35,8 @@ class QQP(TextTask):
     label_column = ("is_duplicate", "label")
     layouts = ("QQP", "qqp", "glue_data/QQP", "paws_qqp", "paws_qqp/output")
     sources = {
-        "train": glue_source("qqp", "train", "train", "qqp.train"),
-        "val": glue_source("qqp", "validation", "dev", "qqp.val"),
+        "train": glue_source("qqp", "train", "train", "qqp.train", QUORA),
+        "val": glue_source("qqp", "validation", "dev", "qqp.val", QUORA),
         "test": Source(("dev_and_test",)),
     }
     by_hand = (
@@ -47,6 +51,17 @@ class QQP(TextTask):
         alike = np.array([_jaccard(*pair) >= HIGH_OVERLAP for pair in word_sets(train.inputs)])
         duplicate = train.labels == DUPLICATE
         return replace(data, subsets=pilot_subsets(alike & duplicate, alike & ~duplicate))
+
+    def read_all(self) -> dict[str, Split]:
+        paths = self.paths()
+        if paths["train"] != paths["val"] or not paths["train"].name.startswith(QUORA):
+            return super().read_all()
+        tests = {
+            name: self.read(name, path)
+            for name, path in paths.items()
+            if name not in ("train", "val")
+        }
+        return _divided(self.read("train", paths["train"])) | tests
 
     def read(self, split: str, path: Path) -> Split:
         examples = super().read(split, path)
@@ -74,6 +89,25 @@ class QQP(TextTask):
     def published_sizes(self) -> dict[str, int]:
         """GLUE and the Curriculum Debiasing paper divide the other pairs differently."""
         return {"test": 677}
+
+
+def _divided(whole: Split) -> dict[str, Split]:
+    """Quora's file has no splits. The paper holds out two sets of 5,000, and uses one of them."""
+    pairs = whole.inputs
+    assert isinstance(pairs, Texts)
+    assert pairs.second
+    share = min(HELD_OUT / len(whole), 0.1)
+    places = np.array(
+        hold_out(pairs.identities(), whole.labels, {"val": share, "unused": share}, 0)
+    )
+    logger.info("%s: %d pairs are held out and not used", QUORA, (places == "unused").sum())
+    splits = {}
+    for name in ("train", "val"):
+        rows = np.flatnonzero(places == name)
+        texts = Texts([pairs.first[row] for row in rows], [pairs.second[row] for row in rows])
+        labels = whole.labels[rows]
+        splits[name] = Split(ids=ids(name, len(rows)), inputs=texts, labels=labels, groups=labels)
+    return splits
 
 
 def _decoded(row: Row, column: str) -> str:

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import shutil
@@ -8,12 +9,18 @@ import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pandas as pd
 import pytest
 
 from dataset_trees import write_isic, write_metashift
 from harness import write_waterbirds
-from shortcutbench import FolderDataset, registry
+from shortcutbench import FolderDataset, InputError, read_table, registry
+from shortcutbench.data import archives, lines
+from shortcutbench_datasets import _text_files
+from shortcutbench_datasets.fever import FEVER
+from shortcutbench_datasets.glue import RTE
 from shortcutbench_datasets.waterbirds import ORIGINAL, Waterbirds
+from text_files import write_fever
 
 
 def write_zips(folder, tree):
@@ -55,6 +62,9 @@ def served(tmp_path):
     (folder / "empty").write_bytes(b"")
     (folder / "truncated").write_bytes(good[: len(good) // 2])
     (folder / "bad_checksum").write_bytes(good[:-8] + bytes(4) + good[-4:])
+    giant = tarfile.TarInfo("giant")
+    giant.size = 2**32
+    (folder / "giant").write_bytes(giant.tobuf())
     (folder / "web_page").write_text("<html>Sign in</html>")
     write_zips(folder, tree)
     return folder
@@ -78,6 +88,7 @@ def _no_real_addresses(monkeypatch):
     for name in registry.names("datasets"):
         if issubclass(dataset := registry.load("datasets", name), FolderDataset):
             monkeypatch.setattr(dataset, "urls", ())
+            monkeypatch.setattr(dataset, "sources", {}, raising=False)
 
 
 @pytest.mark.parametrize("archive", ["good", "wilds", "zip", "windows_zip"])
@@ -103,6 +114,7 @@ def test_a_dead_address_is_passed_over_and_the_data_then_loads(bench, server, mo
         ("truncated_zip", "not a complete tar or zip archive"),
         ("damaged_zip", "Bad CRC-32"),
         ("encrypted_zip", "is encrypted"),
+        ("giant", "it unpacks to over 1,073,741,824 bytes"),
         ("other_data", "it holds notes.txt, and no whole copy of waterbirds"),
     ],
 )
@@ -144,3 +156,67 @@ def test_a_folder_with_other_files_is_left_alone(bench, served, tmp_path):
     done = bench("data", "get", "waterbirds", "--from", served / "good", "--set", "root=served")
     assert "is not empty" in done.refusal()
     assert (served / "good").exists()
+
+
+@pytest.mark.parametrize("archive", ["good", "zip"])
+@pytest.mark.parametrize(("limit", "unit"), [("MAX_BYTES", "bytes"), ("MAX_FILES", "files")])
+def test_many_small_files_meet_the_limits_too(bench, served, monkeypatch, archive, limit, unit):
+    monkeypatch.setattr(archives, limit, {"bytes": 5000, "files": 10}[unit])
+    refusal = bench("data", "get", "waterbirds", "--from", served / archive).refusal()
+    assert f"0 {unit}, the limit" in refusal
+
+
+def test_a_gzipped_table_is_measured_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_TEXT_BYTES", 1000)
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"a\n" * 1000))
+    with pytest.raises(InputError, match="line 501: a table can hold"):
+        read_table(tmp_path / "t.csv.gz", ["a"])
+
+
+@pytest.fixture
+def fever_server(server, served, monkeypatch):
+    write_fever(served)
+    names = ["fever.train", "fever.dev", "symmetric_v0.1/fever_symmetric_generated"]
+    sources = {
+        split: _text_files.Source((name.split("/")[-1],), f"{server}/{name}.jsonl?dl=1")
+        for split, name in zip(["train", "val", "test"], names, strict=True)
+    }
+    monkeypatch.setattr(FEVER, "sources", sources)
+    monkeypatch.setattr(_text_files, "is_offline_mode", lambda: False)
+    return served
+
+
+def test_a_text_dataset_without_files_is_fetched_once(bench, fever_server):
+    first, second = (bench("data", "show", "fever", "--json") for _ in range(2))
+    assert (first.err.count("fetching"), second.err.count("fetching")) == (3, 0)
+    assert first.json()["fingerprint"] == FEVER(root=fever_server).load().card.fingerprint
+
+
+def test_only_get_fills_a_root_and_it_keeps_no_bad_file(bench, fever_server, tmp_path):
+    assert "Run `bench data get fever" in bench("data", "show", "fever", "--set=root=f").refusal()
+    (fever_server / "fever.dev.jsonl").write_text("<html>Sign in</html>")
+    assert "line 1: not JSON" in bench("data", "get", "fever", "--set=root=f").refusal()
+    assert [path.name for path in (tmp_path / "f").iterdir()] == ["fever.train.jsonl"]
+    write_fever(fever_server)
+    done = bench("data", "get", "fever", "--set=root=f")
+    assert (done.out, done.err.count("fetching")) == (f"{tmp_path}/f\n", 2)
+
+
+def test_nothing_is_fetched_offline(bench, fever_server, monkeypatch):
+    monkeypatch.setattr(_text_files, "is_offline_mode", lambda: True)
+    assert "without HF_HUB_OFFLINE" in bench("data", "show", "fever").refusal()
+
+
+def test_glue_comes_from_the_hubs_parquet_files(bench, server, served, monkeypatch):
+    sources = {"train": "train", "val": "validation"}
+    (folder := served / "datasets/nyu-mll/glue/resolve/main/rte").mkdir(parents=True)
+    for part in sources.values():
+        pairs = {"sentence1": [part, part], "sentence2": ["a", "b"], "label": "entailment"}
+        pd.DataFrame(pairs).to_parquet(folder / f"{part}-00000-of-00001.parquet")
+    sources = {split: _text_files.glue_source("rte", part) for split, part in sources.items()}
+    monkeypatch.setattr(RTE, "sources", sources)
+    monkeypatch.setattr(_text_files, "hf_hub_url", partial(_text_files.hf_hub_url, endpoint=server))
+    monkeypatch.setattr(_text_files, "is_offline_mode", lambda: False)
+    assert sources["val"].address().startswith(server)
+    assert bench("data", "get", "rte").code == 0
+    assert RTE().load().splits["val"].inputs.first == ["validation"] * 2

@@ -15,6 +15,21 @@ def test_any_colour_mode_loads_as_rgb(tmp_path, mode, suffix):
     assert ImageFiles([path]).open(0).getpixel((0, 0)) == (90, 90, 90)
 
 
+def test_transparency_shows_white_and_deep_greys_keep_their_shade(tmp_path):
+    Image.new("RGBA", (4, 4), (200, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.new("I;16", (4, 4), 90 * 257).save(tmp_path / "deep.png")
+    images = ImageFiles([tmp_path / "clear.png", tmp_path / "deep.png"])
+    assert [images.open(n).getpixel((0, 0)) for n in (0, 1)] == [(255, 255, 255), (90, 90, 90)]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [10_001, 60_000])
+def test_a_huge_image_is_refused_by_its_header(tmp_path, side):
+    (tmp_path / "huge.pgm").write_text(f"P5 {side} {side} 255 x")
+    with pytest.raises(InputError, match=r"huge\.pgm has over 100,000,000 pixels"):
+        ImageFiles([tmp_path / "huge.pgm"]).open(0)
+
+
 def test_a_photo_is_turned_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -2,8 +2,9 @@
 
 import json
 import logging
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -46,22 +47,60 @@ def get(
 
 @app.command()
 def show(name: Name, assignments: Assignments = None, as_json: AsJson = False) -> None:
-    """Print a dataset's split sizes, group counts and fingerprint."""
+    """Print a dataset's group counts, shortcuts and fingerprint, and warn of its flaws."""
+    from shortcutbench.data.flaws import flaws
+    from shortcutbench.data.shortcuts import attribute_strengths, predictive_bigrams
+
+    data = _load(_dataset(name, assignments or []))
+    for flaw in flaws(data):
+        logger.warning("%s", flaw)
+    facts = {
+        "fingerprint": data.card.fingerprint,
+        "classes": data.card.classes,
+        "splits": {
+            split: {"size": sum(groups.values()), "groups": groups}
+            for split, groups in data.card.group_sizes.items()
+        },
+        "subsets": {subset: len(rows) for subset, rows in data.subsets.items()},
+        "attributes": attribute_strengths(data),
+        "bigrams": predictive_bigrams(data),
+    }
+    print(json.dumps(facts, indent=1) if as_json else "\n\n".join(_paragraphs(facts)))
+
+
+def _paragraphs(facts: Mapping[str, Any]) -> Iterator[str]:
     from shortcutbench.report.text import markdown_table
 
-    card = _load(_dataset(name, assignments or [])).card
-    sizes = card.group_sizes
-    if as_json:
-        splits = {
-            s: {"size": sum(groups.values()), "groups": groups} for s, groups in sizes.items()
-        }
-        print(json.dumps({"fingerprint": card.fingerprint, "splits": splits}, indent=1))
-        return
-    rows = [
-        {"Group": g, **{split: f"{sizes[split][g]:,}" for split in sizes}} for g in sizes["train"]
+    splits = facts["splits"].items()
+    sizes = [
+        {"Group": group, **{name: f"{split['groups'][group]:,}" for name, split in splits}}
+        for group in facts["splits"]["train"]["groups"]
     ]
-    rows.append({"Group": "all", **{split: f"{sum(sizes[split].values()):,}" for split in sizes}})
-    print(f"{markdown_table(rows)}\n\nFingerprint: {card.fingerprint}")
+    total = {"Group": "all", **{name: f"{split['size']:,}" for name, split in splits}}
+    yield markdown_table([*sizes, total])
+    if subsets := [f"{subset} {size:,}" for subset, size in facts["subsets"].items()]:
+        yield f"Subsets of train: {', '.join(subsets)}"
+    if strengths := [
+        {
+            "Attribute": attribute,
+            "Split": split,
+            "Accuracy from it alone": f"{strength['acc']:.1%}",
+            "Without it": f"{strength['majority_acc']:.1%}",
+            "Cramér's V": f"{strength['cramers_v']:.2f}",
+        }
+        for attribute, by_split in facts["attributes"].items()
+        for split, strength in by_split.items()
+    ]:
+        yield "How strongly each attribute predicts the label, by a rule learnt on train:"
+        yield markdown_table(strengths)
+    if bigrams := [
+        {"Text": text, "Class": label, "Bigrams": ", ".join(ranked)}
+        for text, by_class in facts["bigrams"].items()
+        for label, ranked in by_class.items()
+    ]:
+        yield "The most label-predictive bigrams in train, by local mutual information:"
+        yield markdown_table(bigrams)
+    yield f"Fingerprint: {facts['fingerprint']}"
 
 
 def _load(dataset: "Dataset") -> "Data":

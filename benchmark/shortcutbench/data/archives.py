@@ -13,6 +13,12 @@ from typing import IO
 
 from shortcutbench.errors import InputError, summarize
 
+MAX_BYTES = 200 * 2**30
+MAX_FILES = 5_000_000
+MAX_GROWTH = 100
+"""How many times its own size an archive may unpack to, once that is over `ANY_GROWTH_BYTES`."""
+ANY_GROWTH_BYTES = 2**30
+
 Members = Iterator[tuple[str, IO[bytes] | None]]
 """The name and content of everything but folders. A link or a device has no content."""
 
@@ -46,18 +52,34 @@ def unpack(archive: Path, folder: Path) -> None:
         raise InputError(f"not a complete tar or zip archive ({summarize(error)}).") from error
 
 
+def _check_size(archive: Path, size: int, files: int = 0) -> None:
+    limit = min(MAX_BYTES, max(ANY_GROWTH_BYTES, MAX_GROWTH * archive.stat().st_size))
+    if size > limit:
+        raise InputError(
+            f"it unpacks to over {limit:,} bytes, the limit for an archive of its size."
+        )
+    if files > MAX_FILES:
+        raise InputError(f"it holds over {MAX_FILES:,} files, the limit for an archive.")
+
+
 def _tar_members(archive: Path) -> Members:
     with tarfile.open(archive) as tar:
-        for member in tar:
+        size = 0
+        for count, member in enumerate(tar, 1):
+            _check_size(archive, size := size + member.size, count)
             if not member.isdir():
                 yield member.name, tar.extractfile(member) if member.isfile() else None
         # gzip checks its checksum only on reaching the end of the stream.
-        tar.fileobj.read(-1)
+        while padding := tar.fileobj.read(2**20):
+            _check_size(archive, size := size + len(padding))
 
 
 def _zip_members(archive: Path) -> Members:
     with zipfile.ZipFile(archive) as zipped:
-        for member in zipped.infolist():
+        members = zipped.infolist()
+        # zipfile never yields more than a member's stated size.
+        _check_size(archive, sum(member.file_size for member in members), len(members))
+        for member in members:
             # Windows PowerShell writes backslashes.
             name = member.filename.replace("\\", "/")
             if name.endswith("/"):

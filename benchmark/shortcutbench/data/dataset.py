@@ -78,8 +78,17 @@ class Data:
     splits: Mapping[str, Split]
     subsets: Mapping[str, Codes] = field(default_factory=dict)
     """Named rows of the training split, scored at each evaluation. No method sees them."""
+    named_attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For `bench data show`: each attribute by its name, with its value in every group."""
+
+    max_groups: ClassVar[int] = 10_000
 
     def __post_init__(self) -> None:
+        if len(self.groups) > self.max_groups:
+            raise InputError(
+                f"the data has {len(self.groups):,} groups, and the limit is {self.max_groups:,}. "
+                "Merge rare classes or attribute values."
+            )
         for name in ("train", "val"):
             if not self.splits.get(name):
                 raise InputError(f"the data has no {name} examples. Add some.")
@@ -102,11 +111,12 @@ class Data:
             fingerprint=digest([list(self.classes), list(self.groups), contents]),
             classes=tuple(self.classes),
             modality="texts" if isinstance(self.splits["train"].inputs, Texts) else "images",
-            group_sizes={
-                name: {group: int(mask.sum()) for group, mask in self.members(name).items()}
-                for name in self.splits
-            },
+            group_sizes={name: self._group_sizes(split) for name, split in self.splits.items()},
         )
+
+    def _group_sizes(self, split: Split) -> dict[str, int]:
+        sizes = np.bincount(split.groups, minlength=len(self.groups))
+        return dict(zip(self.groups, sizes.tolist(), strict=True))
 
     def members(self, split: str) -> dict[str, NDArray[np.bool_]]:
         """For each group, which of the split's examples belong to it."""

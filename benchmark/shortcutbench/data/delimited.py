@@ -4,37 +4,17 @@ import csv
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from statistics import median_high
 
+from shortcutbench.data.header import Header, find_header
 from shortcutbench.data.lines import MAX_LINE_BYTES, read_lines
 from shortcutbench.data.rows import Columns, Row
 from shortcutbench.errors import InputError
 
-DELIMITERS = ",;\t| "
-HEADER_SEARCH_LINES = 20
-"""How far down to look for the header, which titles and row counts may precede."""
-QUOTED_CELL = re.compile(r' *"[^"]*(?:""[^"]*)*" *')
+QUOTED = r'"(?:[^"]|"")*+"'
 
 Cells = Iterator[tuple[int, list[str]]]
 logger = logging.getLogger("shortcutbench.datasets")
-
-
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    """Counted from 1, and 0 if the file has none."""
-    delimiter: str
-    names: list[str]
-
-    def fits(self, cells: list[str]) -> bool:
-        """A missing cell may be any of them, and would shift the rest into the wrong columns."""
-        if len(cells) == len(self.names):
-            return True
-        named = max(at for at, name in enumerate(self.names, 1) if name)
-        return len(cells) >= named and not any(map(str.strip, cells[named:]))
 
 
 def read_delimited(
@@ -42,7 +22,7 @@ def read_delimited(
 ) -> Iterator[Row]:
     csv.field_size_limit(MAX_LINE_BYTES)
     lines = list(read_lines(path))
-    header = _find_header(path, lines, columns, unnamed, titled)
+    header = find_header(path, lines, columns, unnamed, titled)
     positions = columns.find(header.names, f"{path}, line {header.line}")
     if header.delimiter == "\t" and not (quotes and _is_quoted(path, lines, header)):
         rows = _split_at_tabs(lines, header)
@@ -50,6 +30,8 @@ def read_delimited(
         rows = _parse_quoted(path, lines, header)
     broken = []
     for line, cells in rows:
+        if cells == header.names:
+            continue  # Joining two files leaves the second one's header among the rows.
         if header.fits(cells):
             yield Row(path, line, {name: cells[at].strip() for name, at in positions.items()})
         elif skip_broken:
@@ -69,76 +51,39 @@ def read_delimited(
         logger.warning(message, path, len(broken), broken[0])
 
 
-def _find_header(
-    path: Path, lines: list[str], columns: Columns, unnamed: int, titled: bool
-) -> _Header:
-    # Excel takes a line such as "sep=;" for the separator, and shows no row for it.
-    filled = (
-        (number, line)
-        for number, line in enumerate(lines, 1)
-        if line.strip(DELIMITERS + '"') not in ("", "sep=")
-    )
-    readings = [
-        _Header(number, delimiter, _names(line, delimiter))
-        for number, line in islice(filled, HEADER_SEARCH_LINES)
-        for delimiter in DELIMITERS
-    ]
-    if not readings:
-        raise InputError(f"{path} is empty. Restore the file.")
-    header = max(readings, key=lambda reading: columns.count_among(_lowered(reading.names)))
-    found, leading = _lowered(header.names), [*columns.spellings][:unnamed]
-    if unnamed == len(columns.spellings) and columns.count_among(found) < min(unnamed, 2):
-        for first_row in sorted(readings[: len(DELIMITERS)], key=lambda r: r.delimiter != "\t"):
-            if len(first_row.names) == unnamed:
-                return _Header(0, first_row.delimiter, leading)
-    elif unnamed and not {*_lowered(leading)} & {*found}:
-        # Only the rows tell whether those columns lack a name, or have another one.
-        rows = readings[readings.index(header) :: len(DELIMITERS)]
-        lacks_names = median_high(len(row.names) for row in rows) > len(found)
-        header = replace(header, names=leading + header.names[0 if lacks_names else unnamed :])
-    first = readings[0].line
-    if header.line > first and not titled:
-        if columns.count_among(found) < len(columns.spellings) - len(columns.optional):
-            return max(readings[: len(DELIMITERS) - 1], key=lambda reading: len(reading.names))
-        raise InputError(
-            f"{path}, line {first}: found {lines[first - 1][:60]!r} above the header, which is on "
-            f"line {header.line}. Remove the title, so that the header is the first row."
-        )
-    return header
-
-
-def _lowered(names: list[str]) -> list[str]:
-    return [name.lower() for name in names]
-
-
-def _names(line: str, delimiter: str) -> list[str]:
-    start = line.strip(" ").replace("\r", " ")
-    cells = next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
-
-
-def _is_quoted(path: Path, lines: list[str], header: _Header) -> bool:
+def _is_quoted(path: Path, lines: list[str], header: Header) -> bool:
     """Spreadsheets quote the cells of a TSV file, while in GLUE's a quote is part of the text.
 
     Taking the second kind for the first would merge rows without a sign.
     """
     if all(header.fits(cells) for _, cells in _split_at_tabs(lines, header)):
         cells = (cell for line in lines if '"' in line for cell in line.split("\t"))
-        return all(QUOTED_CELL.fullmatch(cell) for cell in cells if '"' in cell)
+        return all(re.fullmatch(QUOTED, cell.strip(" ")) for cell in cells if '"' in cell)
     try:
         return all(header.fits(cells) for _, cells in _parse_quoted(path, lines, header))
     except InputError:
         return False
 
 
-def _split_at_tabs(lines: list[str], header: _Header) -> Cells:
+def _split_at_tabs(lines: list[str], header: Header) -> Cells:
     rest = enumerate(lines[header.line :], header.line + 1)
     return ((number, line.split("\t")) for number, line in rest if line.strip())
 
 
-def _parse_quoted(path: Path, lines: list[str], header: _Header) -> Cells:
+def _without_stray_spaces(lines: list[str], delimiter: str) -> Iterator[str]:
+    """A strict reader takes a space after a closing quote for a mistake."""
+    if delimiter == " ":
+        lines = [line.strip(" ") for line in lines]
+    elif any('" ' in line for line in lines):
+        edge = re.escape(delimiter)
+        cell = re.compile(rf"((?:^|{edge}) *{QUOTED}) *(?={edge}|$)", re.MULTILINE)
+        lines = cell.sub(r"\1", "\n".join(lines)).split("\n")
+    return (f"{line}\n" for line in lines)
+
+
+def _parse_quoted(path: Path, lines: list[str], header: Header) -> Cells:
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
-    rest = (f"{line.strip(' ')}\n" for line in lines[header.line :])
+    rest = _without_stray_spaces(lines[header.line :], header.delimiter)
     reader = csv.reader(rest, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     start = header.line + 1
     try:

@@ -1,7 +1,9 @@
 """A split's images, and how a dataset wants them framed."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,8 +13,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.hashing import digest_files
+from shortcutbench.files import cache_folder, write_atomically
+from shortcutbench.hashing import digest_files, sha256_of
 from shortcutbench.settings import Settings
+
+MAX_PIXELS = 100_000_000
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # Ours is the limit.
 
 
 class Images(Protocol):
@@ -35,17 +41,67 @@ class ImageFiles:
         return len(self.paths)
 
     def open(self, index: int) -> Image.Image:
-        try:
-            with Image.open(self.paths[index]) as image:
-                return ImageOps.exif_transpose(image).convert("RGB")
-        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(
-                f"{self.paths[index]} is not a readable image ({summarize(error)}). "
-                "Replace the file, or remove its row from the dataset."
-            ) from error
+        return _read(self.paths[index])
 
     def digest(self) -> str:
         return digest_files(self.paths)
+
+    def identities(self) -> list[str]:
+        """Equal for copies of one file."""
+        memo = cache_folder() / "digests" / f"{self.digest()}.each"
+        if not memo.exists():
+            write_atomically(memo, " ".join(map(sha256_of, self.paths)))
+        return memo.read_text(encoding="utf-8").split()
+
+    def first_unreadable(self) -> tuple[int, str] | None:
+        """The index of an image that `open` refuses, and why. Good images are decoded only once."""
+        passed = cache_folder() / "digests" / f"{self.digest()}.readable"
+        if passed.exists():
+            return None
+        with ThreadPoolExecutor(max_workers=4) as pool:
+            for index, problem in enumerate(pool.map(_problem, self.paths)):
+                if problem:
+                    pool.shutdown(cancel_futures=True)
+                    return index, problem
+        write_atomically(passed, "")
+        return None
+
+
+def _problem(path: Path) -> str | None:
+    try:
+        _read(path, roughly=True)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _read(path: Path, roughly: bool = False) -> Image.Image:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if roughly:
+                image.draft(None, (1, 1))
+            return _in_rgb(ImageOps.exif_transpose(image))
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down.") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a readable image ({summarize(error)}). "
+            "Replace the file, or remove its row from the dataset."
+        ) from error
+
+
+def _in_rgb(image: Image.Image) -> Image.Image:
+    """Pillow alone would clip deep greys to white, and show the colours under transparency."""
+    if image.mode in ("I", "F"):
+        raise ValueError("its 32-bit values have no known range, so save it with 8 or 16 bits")
+    if image.mode.startswith("I;16"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 
-from shortcutbench.errors import InputError, suggest
+from shortcutbench.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +26,10 @@ class Row:
         return self.cells[column]
 
     def name(self, column: str) -> str:
-        """The cell as the name of a class or the like, so that 1.0 is 1."""
+        """The cell as the name of a class or the like, so that 1.0 is 1 and TRUE is true."""
         text = self.text(column)
+        if text.lower() in ("true", "false"):
+            return text.lower()
         number = _whole_number(text)
         # 007 is a name, and so is 1,000, which may be a thousand.
         is_rewritten = number is not None and not text.isalnum() and ",000" not in text
@@ -79,12 +82,18 @@ class Columns:
             if plain.count(name) == 1:
                 positions[column] = plain.index(name)
             elif name in plain or column not in self.optional:
-                remedy = "Rename all but one." if name in plain else suggest(name, plain, 0)
+                remedy = "Rename all but one." if name in plain else _remedy(name, plain)
                 raise InputError(
                     f"{place}: expected {kind} with one column {' or '.join(map(repr, known))}, "
                     f"found {', '.join(names)[:200]!r}. {self.advice or remedy}"
                 )
         return positions
+
+
+def _remedy(missing: str, names: Sequence[str]) -> str:
+    if close := get_close_matches(missing, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return "Add that column, or correct its name."
 
 
 @lru_cache

@@ -33,6 +33,12 @@ class Texts:
     def digest(self) -> str:
         return digest([list(self.first), list(self.second or ())])
 
+    def identities(self) -> list[str]:
+        """Equal for examples that differ only in letter case and spacing."""
+        sides = [self.first] if self.second is None else [self.first, self.second]
+        squeezed = (["".join(text.casefold().split()) for text in side] for side in sides)
+        return list(map(" ".join, zip(*squeezed, strict=True)))
+
     @staticmethod
     def words(text: str) -> list[str]:
         """In lower case and without punctuation, so that tokenised and raw text give the same."""

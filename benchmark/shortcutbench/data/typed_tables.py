@@ -104,12 +104,10 @@ def _arrow_rows(path: Path, table: Any, columns: Columns) -> Iterator[Row]:
 def _filled(row: Row, values: Mapping[str, Any], columns: Columns) -> Row:
     for name, value in values.items():
         if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # An image.
-            value = value["bytes"] or value["path"]
-        if isinstance(value, bytes):
-            value = _cached_file(value)
-        if isinstance(value, list | dict):
+            value = _cached_file(value["bytes"]) if value["bytes"] else value["path"]
+        if isinstance(value, list | dict | bytes):
             remedy = columns.advice or "Give each cell one text or number."
-            raise row.error(f"{name} holds the nested value {str(value)[:60]}. {remedy}")
+            raise row.error(f"{name} holds {str(value)[:60]}. {remedy}")
         is_missing = value is None or value != value  # Only NaN differs from itself.
         row.cells[name] = "" if is_missing else str(value).strip()
     return row

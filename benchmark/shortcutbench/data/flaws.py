@@ -1,0 +1,72 @@
+"""What would make results on a dataset noisy or too good: small groups, repeats and leaks."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from shortcutbench.data.dataset import Data, Split
+from shortcutbench.data.images import ImageFiles
+from shortcutbench.data.texts import Texts
+
+SMALLEST_GROUP = 10
+MOST_LISTED = 5
+
+
+def flaws(data: Data) -> Iterator[str]:
+    """A sentence for each."""
+    yield from _small_groups(data)
+    rows = {name: _rows_by_input(split) for name, split in data.splits.items()}
+    for name, split in data.splits.items():
+        repeats = [same for same in rows[name].values() if len(same) > 1]
+        if repeats:
+            first, second = (split.ids[row] for row in repeats[0][:2])
+            count = _counted(sum(len(same) - 1 for same in repeats), "repeated row")
+            disputed = sum(len({*split.labels[same]}) > 1 for same in repeats)
+            labels = f" The labels differ for {_counted(disputed, 'input')}." if disputed else ""
+            yield f"{name} has {count}: for example, {second} has the input of {first}.{labels}"
+    for one, other in combinations(rows, 2):
+        if shared := [key for key in rows[other] if key in rows[one]]:
+            first, second = (data.splits[s].ids[rows[s][shared[0]][0]] for s in (one, other))
+            yield (
+                f"{one} and {other} share {_counted(len(shared), 'input')}, such as {first} and "
+                f"{second}. An example in more than one split can flatter the scores."
+            )
+
+
+def _small_groups(data: Data) -> Iterator[str]:
+    sizes = data.card.group_sizes
+    # A split with classes of its own has groups of its own, which the others are not missing.
+    coarse = [name for name, split in data.splits.items() if split.collapse]
+    apart = {group for name in coarse for group, size in sizes[name].items() if size}
+    for name, groups in sizes.items():
+        expected = {g: size for g, size in groups.items() if (g in apart) == (name in coarse)}
+        if empty := [group for group, size in expected.items() if not size]:
+            effect = "No method learns from them" if name == "train" else "No metric covers them"
+            yield f"{name} has {_counted(len(empty), 'empty group')}: {_listed(empty)}. {effect}."
+        if tiny := [f"{g} ({size})" for g, size in groups.items() if 0 < size < SMALLEST_GROUP]:
+            yield (
+                f"{name} has {_counted(len(tiny), 'tiny group')}, with under {SMALLEST_GROUP} "
+                f"examples: {_listed(tiny)}. Expect noisy worst-group results."
+            )
+
+
+def _rows_by_input(split: Split) -> dict[str, list[int]]:
+    inputs = split.inputs
+    if isinstance(inputs, Texts | ImageFiles):
+        identities = inputs.identities()
+    else:
+        pixels = (inputs.open(row).tobytes() for row in range(len(inputs)))
+        identities = [hashlib.sha256(image).hexdigest() for image in pixels]
+    rows: dict[str, list[int]] = {}
+    for row, identity in enumerate(identities):
+        rows.setdefault(identity, []).append(row)
+    return rows
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
+    return ", ".join(names[:MOST_LISTED]) + more

@@ -1,0 +1,43 @@
+"""A table's images or texts."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from shortcutbench import ImageFiles, Texts
+from shortcutbench_datasets._examples import Row
+
+
+def read_texts(rows: Sequence[Row], columns: Sequence[str]) -> Texts:
+    cells = [[row.text(column) for column in columns] for row in rows]
+    return Texts(*zip(*cells, strict=True))
+
+
+def read_images(rows: Sequence[Row], column: str, folder: Path) -> ImageFiles:
+    """The paths may begin with a folder of the computer that wrote the table."""
+    names = [row.text(column).replace("\\", "/") for row in rows]
+    foreign = _foreign_folder(names[0], folder)
+    images = ImageFiles(
+        [
+            row.image(folder, name.removeprefix(foreign))
+            for row, name in zip(rows, names, strict=True)
+        ]
+    )
+    if unreadable := images.first_unreadable():
+        raise rows[unreadable[0]].error(unreadable[1])
+    return images
+
+
+def some_of(inputs: Texts | ImageFiles, rows: Sequence[int]) -> Texts | ImageFiles:
+    if isinstance(inputs, ImageFiles):
+        return ImageFiles([inputs.paths[row] for row in rows])
+    sides = filter(None, (inputs.first, inputs.second))
+    return Texts(*([side[row] for row in rows] for side in sides))
+
+
+def _foreign_folder(name: str, folder: Path) -> str:
+    """The shortest start of `name` without which it is a file in `folder`."""
+    starts = ["", *(name[: at + 1] for at, letter in enumerate(name) if letter == "/")]
+    # Unlike Path.is_file, this does not raise for a name that is too long.
+    found = (start for start in starts if os.path.isfile(folder / name.removeprefix(start)))  # noqa: PTH113
+    return next(found, "")

@@ -1,0 +1,11 @@
+import pytest
+
+from shortcutbench.data import fetching
+
+
+@pytest.fixture(autouse=True)
+def _no_downloads(monkeypatch):
+    def refuse(url, target):
+        pytest.fail(f"a test asked for {url}")
+
+    monkeypatch.setattr(fetching, "fetch", refuse)
