@@ -7,6 +7,7 @@ model: {backbone: "timm:resnet50.tv_in1k", tuning: full}
 train: {optimizer: sgd, lr: 1e-3, weight_decay: 1e-4}
 seeds: [0, 1, 2]
 search: {draws: 6}  # Enough to try every choice below.
+table: {layout: cpt_table1, published: true}
 runs:
   # SubpopBench's recipe, where we have none from the authors. eval_every is ours.
   - method: {grid: [erm, upweight, lff, pgi, cim, cgd]}

@@ -10,6 +10,7 @@ model:
 train: {optimizer: sgd, epochs: 300, batch_size: 128, lr: 1e-4, weight_decay: 1e-5}
 seeds: [0, 1, 2]
 search: {draws: 3}  # Enough to try every choice below.
+table: {layout: cpt_table2, published: true}
 runs:
   - method: zero_shot  # "Pre-trained CLIP"
     model: {tuning: head}

@@ -9,6 +9,7 @@ model: {backbone: "timm:resnet50.tv_in1k", tuning: full}
 train: {optimizer: sgd, epochs: 100, batch_size: 16, lr: 1e-3, weight_decay: 1e-5, augment: true}
 seeds: [0, 1, 2]
 search: {draws: 4}  # Enough to try every choice below.
+table: {layout: cpt_table3, published: true}
 runs:
   - method: {grid: [erm, upweight, group_dro, lisa]}  # LISA has this project's defaults.
   - method: {name: jtt, repeats: 10}  # DISC's code weighs the errors by 10 instead.

@@ -1,10 +1,11 @@
 import pytest
 
 from harness import plan
-from shortcutbench.report.table import METRICS
+from shortcutbench.report.columns import METRICS
 from shortcutbench.report.text import csv_table, escape_markdown
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.formats import Result, Selection
+from tables import cells
 
 
 @pytest.fixture
@@ -30,28 +31,22 @@ def recorded(sweep_file, tmp_path):
     return write
 
 
-def cells(text, *columns):
-    lines = [line.strip("|").split(" | ") for line in text.splitlines() if line.startswith("|")]
-    header, _, *rows = ([cell.strip() for cell in line] for line in lines)
-    return [tuple(row[header.index(column)] for column in columns) for row in rows]
-
-
 def test_one_seed_has_no_deviation_and_a_missing_cell_has_a_reason(bench, recorded):
     text = "runs: [{method: erm}, {method: balanced, seeds: [0, 1, 2]}, {method: mgda}]"
     table = bench("table", recorded(text, [0.8, 0.6, 0.7, 0.8, "pending"])).out
     assert cells(table, "Seeds", "Worst group") == [
-        ("1", "80.0"),
+        ("1", "**80.0**"),
         ("3", "70.0 ± 10.0"),
-        ("0 of 1", "n/a"),
+        ("0 of 1", "n/a†"),
     ]
-    assert "- mgda; every_group: seed 0 pending" in table
+    assert "- † mgda; every_group: seed 0 pending" in table
 
 
 def test_a_diverged_seed_is_not_averaged_away(bench, recorded):
     folder = recorded("method: erm\nseeds: [0, 1, 2, 3]", [0.8, 0.82, 0.3, "diverged"])
     table = bench("table", folder).out
-    assert cells(table, "Seeds", "Worst group") == [("3 of 4", "64.0 ± 29.5")]
-    assert "seed 2 worst group 30.0; seed 3 diverged (not finite)" in table
+    assert cells(table, "Seeds", "Worst group") == [("3 of 4", "64.0 ± 29.5†")]
+    assert "seed 2 worst group 30.0 (collapsed); seed 3 diverged (not finite)" in table
 
 
 TUNED = "method: erm\nseeds: [0, 1]\ntrain: {steps: 1, lr: {uniform: [1, 2]}}\nsearch: {draws: 3}"
@@ -62,7 +57,7 @@ def test_the_best_mean_validation_score_picks_the_draw(bench, recorded):
     folder = recorded(TUNED, results)
     lr = bench("trials", folder, "--format", "json").json()[2]["train.lr"]
     table = bench("table", folder).out
-    assert cells(table, "Tuned", "Worst group") == [(f"lr={lr} (best of 3)", "45.0 ± 7.1")]
+    assert cells(table, "Tuned", "Worst group") == [(f"lr={lr} (best of 3)", "45.0 ± 7.1†")]
     assert "1 of the other 2 draws were stopped or did not finish" in table
 
 
@@ -78,7 +73,10 @@ def test_rows_show_what_sets_them_apart_and_the_labels_that_they_saw(bench, reco
         ("cpt, c=[4, 1, 1, 1.5]", "every_group", "lr=0.05", "train, val"),
     ]
     last = bench("table", folder, "--select", "last").out
-    assert cells(last, "Group labels", "Worst group")[:2] == [("none", "11.1"), ("train", "11.1")]
+    assert cells(last, "Group labels", "Worst group")[:2] == [
+        ("none", "**11.1**"),
+        ("train", "**11.1**"),
+    ]
     assert (
         "no trial was selected by 'auroc'" in bench("table", folder, "--select", "auroc").refusal()
     )
@@ -97,7 +95,7 @@ def test_folders_are_joined_but_other_versions_stay_apart(bench, recorded, monke
     first = recorded("method: erm", [0.1], "first")
     monkeypatch.setattr("shortcutbench_methods.reweighting.erm.ERM.version", 2)
     table = bench("table", first, first, recorded("method: erm", [0.2], "second")).out
-    expected = [("erm, version=1", "10.0"), ("erm, version=2", "20.0")]
+    expected = [("erm, version=1", "10.0"), ("erm, version=2", "**20.0**")]
     assert cells(table, "Method", "Worst group") == expected
 
 

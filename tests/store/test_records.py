@@ -106,6 +106,10 @@ def test_archiving_overwrites_nothing_unasked(sweep, sweep_file, bench):
     sweep(sweep_file(), "--out", "other")
     bench("archive", OUT)
     assert "Add --replace" in bench("archive", OUT).refusal()
+    Path("results/tiny/table.md").write_text("kept")
+    Path("results/tiny/trials/stale").mkdir()
     assert bench("archive", OUT, "--replace").code == 0
+    assert Path("results/tiny/table.md").read_text() == "kept"
+    assert not Path("results/tiny/trials/stale").exists()
     assert "would overwrite" in bench("archive", OUT, "--to", "runs", "--replace").refusal()
     assert "not a compact copy" in bench("archive", "other", "--to", "runs", "--replace").refusal()

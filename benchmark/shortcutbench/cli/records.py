@@ -3,9 +3,13 @@
 import json
 import logging
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 import typer
+
+from shortcutbench.cli.options import TrackingUri
+from shortcutbench.errors import InputError, SettingError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's output folder.")]
 
@@ -43,19 +47,86 @@ def trials(
 
 def table(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Sweeps' output folders.")
-    ],
-    style: Annotated[Literal["md"], typer.Option("--format")] = "md",
+        list[Path] | None, typer.Argument(metavar="DIR...", help="Sweeps' output folders.")
+    ] = None,
+    style: Annotated[Literal["md", "latex", "csv"], typer.Option("--format")] = "md",
+    experiments: Annotated[
+        list[str] | None,
+        typer.Option("--experiment", metavar="NAME", help="Read a sweep from MLflow. Repeatable."),
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    layout: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A paper's table, such as cpt_table1; or `plain`."),
+    ] = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="Show that table's published figures too.")
+    ] = False,
+    rows: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Only rows such as 'cpt, c=[1,1,1,1]'. Repeatable."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Metrics and facts, such as val.acc,mcc,parameters."),
+    ] = None,
+    across: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Put this setting's values side by side, as `dataset`."),
+    ] = None,
     select: Annotated[
         str | None,
         typer.Option(metavar="RULE", help="`last`, or a rule that the sweep names. Default: each."),
     ] = None,
+    summary: Annotated[
+        Literal["mean", "median"] | None, typer.Option(help="Over seeds. Default: mean.")
+    ] = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Show 95% confidence intervals.")
+    ] = False,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="Add each row's difference from this one, as `erm`."),
+    ] = None,
 ) -> None:
-    """Print the paper-style table."""
-    from shortcutbench.report.table import render_tables
+    """Print the paper-style table. Options win over the sweep file's `table` block."""
+    from shortcutbench.report.latex import to_latex
+    from shortcutbench.report.render import to_csv, to_markdown
+    from shortcutbench.report.table import build_tables, layout_of
+    from shortcutbench.store.download import MirroredSweep
     from shortcutbench.store.folder import SweepFolder
+    from shortcutbench.store.tracking import resolve_uri
 
-    print(render_tables([SweepFolder.open(folder) for folder in folders], select))
+    if not (folders or experiments or (layout and published)):
+        raise InputError("give a sweep's output folder, such as runs/NAME, or --experiment NAME.")
+    if tracking_uri and not experiments:
+        raise InputError("--tracking-uri says where an experiment is. Add --experiment NAME.")
+    options = {
+        "layout": layout,
+        "published": published,
+        "rows": rows,
+        "columns": ",".join(columns or []),
+        "across": across,
+        "select": select,
+        "summary": summary,
+        "intervals": intervals,
+        "baseline": baseline,
+    }
+    choices = {key: value for key, value in options.items() if value}
+    with TemporaryDirectory() as scratch:
+        sweeps = [SweepFolder.open(folder) for folder in folders or []]
+        mirrored = [
+            MirroredSweep(resolve_uri(tracking_uri), name, Path(scratch, str(n)))
+            for n, name in enumerate(experiments or [])
+        ]
+        sweeps += [sweep.folder for sweep in mirrored]
+        try:
+            for sweep in mirrored if layout_of(sweeps, choices).reads_predictions else ():
+                sweep.fetch_predictions()
+            tables = build_tables(sweeps, **choices)
+        except SettingError as error:
+            raise InputError(f"--{error}" if error.path in choices else f"table.{error}") from error
+    print({"md": to_markdown, "latex": to_latex, "csv": to_csv}[style](tables))
 
 
 def archive(

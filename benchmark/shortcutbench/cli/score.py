@@ -1,2 +1,60 @@
-def score() -> None:
-    raise NotImplementedError
+"""`bench score`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from shortcutbench.cli.options import AsJson
+from shortcutbench.errors import InputError
+
+
+def score(
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, JSON Lines or Parquet: a row per example.")
+    ],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The true class.")] = "label",
+    prediction: Annotated[
+        str, typer.Option(metavar="COLUMN", help="The predicted class.")
+    ] = "prediction",
+    attribute: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Makes groups together with the label. Repeatable."),
+    ] = None,
+    overlapping: Annotated[
+        bool, typer.Option("--overlapping", help="Group by each attribute alone, not by all.")
+    ] = False,
+    probability: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[CLASS=]COLUMN", help="A class's probability, for auroc and ece. Repeatable."
+        ),
+    ] = None,
+    train: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The training examples, for train_weighted_acc."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the metrics of any model's predictions."""
+    from shortcutbench.evaluate.prediction_file import Grouping, score_file
+    from shortcutbench.report.text import markdown_table
+
+    attributes = [*dict.fromkeys(attribute or [])]
+    if (train or overlapping) and not attributes:
+        raise InputError("--train and --overlapping are about groups. Add --attribute.")
+    if train and overlapping:
+        raise InputError("overlapping groups have no training shares. Remove --train.")
+    grouping = Grouping(label, attributes, overlapping)
+    metrics = score_file(file, grouping, prediction, probability or [], train)
+    if as_json:
+        print(json.dumps(metrics, indent=1))
+        return
+    print(markdown_table([{"Metric": name, "Value": _show(v)} for name, v in metrics.items()]))
+
+
+def _show(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return str(value) if isinstance(value, int) else f"{value:z.4f}"

@@ -31,21 +31,35 @@ def distinguishing(rows: Sequence[Flat]) -> list[Flat]:
     """Each row's settings that differ from another's. A plugin's own are compared by plugin."""
 
     def plugin(row: Flat, path: str) -> str | None:
-        return row.get(path.rpartition(".")[0])
+        parent = path.rpartition(".")[0]
+        # Methods share blocks such as `auxiliary`, so all rows that have one are compared.
+        return str(path in row) if _is_nested(path) else row.get(parent)
 
     paths = {path for row in rows for path in row}
     seen = defaultdict(set)
     for row in rows:
         for path in paths:
             seen[path, plugin(row, path)].add(show(row.get(path)))
-    return [
-        {path: value for path, value in row.items() if len(seen[path, plugin(row, path)]) > 1}
-        for row in rows
-    ]
+            if _is_nested(path):
+                seen[path, row.get("method")].add(show(row.get(path)))
+
+    def differs(row: Flat, path: str) -> bool:
+        own_method = seen[path, row.get("method")] if _is_nested(path) else ()
+        return len(seen[path, plugin(row, path)]) > 1 or len(own_method) > 1
+
+    return [{path: value for path, value in row.items() if differs(row, path)} for row in rows]
+
+
+def _is_nested(path: str) -> bool:
+    """Whether it lies in a block of a method's settings, as method.auxiliary.backbone does."""
+    return path.startswith("method.") and path.count(".") > 1
 
 
 def assignments(settings: Mapping[str, Any]) -> list[str]:
-    return [f"{path.rpartition('.')[2]}={show(value)}" for path, value in settings.items()]
+    def key(path: str) -> str:
+        return path.removeprefix("method.") if _is_nested(path) else path.rpartition(".")[2]
+
+    return [f"{key(path)}={show(value)}" for path, value in settings.items()]
 
 
 def trial_names(infos: Sequence[TrialInfo]) -> dict[str, str]:

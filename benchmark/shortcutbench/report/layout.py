@@ -1,7 +1,82 @@
 """The `table` block of a sweep file: which rows and columns its table has."""
 
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator
+
+from shortcutbench.errors import SettingError, suggest
+from shortcutbench.report.columns import FACTS, METRICS, Metric
+from shortcutbench.report.papers import PaperTable, layout_names, paper_table
+from shortcutbench.report.patterns import terms
 from shortcutbench.settings import Settings
+
+PLAIN = "plain"
 
 
 class Layout(Settings):
-    pass
+    layout: str = PLAIN
+    """A paper's table, such as cpt_table1 or curriculum_table4."""
+    published: bool = False
+    """Show that table's published figures too."""
+    rows: list[str] = []
+    """Only the rows that match one of these patterns, such as "cpt, c=[1, 1, 1, 1]", in order."""
+    columns: list[str] = []
+    """Metrics, as METRIC or SPLIT.METRIC, and facts such as `parameters`."""
+    across: str | None = Field(default=None, min_length=1)
+    """A setting, such as `dataset`, whose values stand side by side."""
+    select: str | None = None
+    """The selection rule. By default there is a table for each that the sweep names."""
+    summary: Literal["mean", "median"] = "mean"
+    intervals: bool = False
+    """Show 95% confidence intervals."""
+    baseline: str | None = None
+    """A pattern. Adds a table of each row's difference from the row that it matches."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        own = super().parse(values)
+        if own.layout != PLAIN and not own.paper:
+            remedy = suggest(own.layout, [PLAIN, *layout_names()])
+            raise SettingError("layout", f"there is no layout {own.layout!r}. {remedy}")
+        for column in own.columns:
+            if column not in FACTS and not Metric.parse(column):
+                remedy = suggest(column.rpartition(".")[2], [*METRICS, *FACTS, "group_acc.GROUP"])
+                raise SettingError("columns", f"there is no column {column!r}. {remedy}")
+        for key, patterns in (("rows", own.rows), ("baseline", [own.baseline])):
+            if any(pattern is not None and not terms(pattern) for pattern in patterns):
+                raise SettingError(key, "found an empty pattern. Name a method, such as erm.")
+        if own.published and not own.paper:
+            raise SettingError("published", "only a paper's table has figures. Name its layout.")
+        if own.paper and own.across:
+            raise SettingError("across", f"{own.layout} has its own blocks of columns. Remove it.")
+        if own.published and any(map(Metric.parse, own.columns)):
+            raise SettingError(
+                "columns", "the paper has figures for its own metrics only. Remove them."
+            )
+        return cls.model_validate({**own.paper.layout, **values}) if own.paper else own
+
+    @field_validator("rows", mode="before")
+    @classmethod
+    def _one_pattern(cls, rows: Any) -> Any:
+        return [rows] if isinstance(rows, str) else rows
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _separated_by_commas(cls, columns: Any) -> Any:
+        if isinstance(columns, str):
+            return [column.strip() for column in columns.split(",") if column.strip()]
+        return columns
+
+    @property
+    def paper(self) -> PaperTable | None:
+        return paper_table(self.layout)
+
+    @property
+    def metrics(self) -> dict[Metric, str]:
+        """Those among the columns, with their titles."""
+        return {metric: metric.title for metric in map(Metric.parse, self.columns) if metric}
+
+    @property
+    def reads_predictions(self) -> bool:
+        return self.intervals or self.baseline is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from shortcutbench.report.labels import Flat, settings_of
@@ -27,7 +28,11 @@ class Row:
     def info(self) -> TrialInfo:
         return self.chosen[0].info
 
-    @property
+    @cached_property
+    def settings(self) -> Flat:
+        return self.compared | self.tuned
+
+    @cached_property
     def selections(self) -> dict[int, Selection]:
         return _selections(self.chosen, self.rule)
 

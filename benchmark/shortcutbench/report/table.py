@@ -1,157 +1,155 @@
-"""The paper-style table, in Markdown."""
+"""Paper-style tables from sweeps' records, in no format yet."""
 
-from collections.abc import Sequence
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
 
-from shortcutbench.errors import InputError, suggest
-from shortcutbench.evaluate.statistics import summarize_seeds
-from shortcutbench.report.cells import Cell, Column, Line, Table
-from shortcutbench.report.labels import Flat, assignments, distinguishing
+from shortcutbench.errors import SettingError, suggest
+from shortcutbench.report.arrangement import Arrangement, arrange
+from shortcutbench.report.assembly import AGAINST, assemble, line_names
+from shortcutbench.report.captions import differences_caption, scores_caption
+from shortcutbench.report.cells import Table as Table
+from shortcutbench.report.columns import FACTS, UNHIDDEN_FACTS
+from shortcutbench.report.comparability import sizes_table
+from shortcutbench.report.facts import split_of
+from shortcutbench.report.layout import Layout
+from shortcutbench.report.paper_layout import arrange_as
+from shortcutbench.report.patterns import matches, paths_of
 from shortcutbench.report.render import to_markdown
-from shortcutbench.report.rows import Row, choose, read_rows
-from shortcutbench.store.flat import flatten
+from shortcutbench.report.rows import Draw, Row, choose, read_rows
+from shortcutbench.report.scores import score_cells
 from shortcutbench.store.folder import SweepFolder
 
-METRICS = {
-    "worst_group_acc": "Worst group",
-    "train_weighted_acc": "Train-weighted",
-    "mean_group_acc": "Group mean",
-    "acc": "Per example",
-}
-SELECTED_METRICS = {"worst_class_acc": "Worst class", "auroc": "AUROC"}
-"""Shown too when a sweep selects by them."""
-PARTS = {
-    "dataset": "Dataset",
-    "model.backbone": "Backbone",
-    "model.tuning": "Tuning",
-    "method": "Method",
-    "train.sampler": "Sampler",
-}
-ALWAYS_SHOWN = ("method", "train.sampler")
-NOTHING = "n/a"
+logger = logging.getLogger(__name__)
 
 
-def render_tables(sweeps: Sequence[SweepFolder], select: str | None = None) -> str:
-    return to_markdown(build_tables(sweeps, select))
+def render_tables(sweeps: Sequence[SweepFolder]) -> str:
+    return to_markdown(build_tables(sweeps))
 
 
-def build_tables(sweeps: Sequence[SweepFolder], select: str | None = None) -> list[Table]:
-    """A table for the given selection rule, or else for each rule that the sweeps name."""
-    rows = read_rows(sweeps)
-    named = [row[0][0].info.config["select"] for row in rows]
-    rules = list(dict.fromkeys(rule for row_rules in named for rule in row_rules))
-    if select and select not in (known := {*rules, "last"}):
-        raise InputError(f"--select: no trial was selected by {select!r}. {suggest(select, known)}")
+def build_tables(sweeps: Sequence[SweepFolder], **choices: Any) -> list[Table]:
+    """In the layout that the sweeps hold. `choices` are keys of a `Layout`, and win over it."""
+    request = _Request(layout_of(sweeps, choices), choices)
+    rows_by_rule = [*request.by_rule(read_rows(sweeps))]
+    request.check([row for rows in rows_by_rule for row in rows])
     tables = []
-    for rule in [select] if select else rules:
-        ruled = [row for row, own in zip(rows, named, strict=True) if rule in (*own, "last")]
-        tables.append(_render([choose(row, rule) for row in ruled]))
+    for rows in [own for rows in rows_by_rule if (own := request.wanted(rows))] or [[]]:
+        tables += request.tables(rows)
+    if request.layout.paper and not request.layout.paper.rows:
+        return tables[:1]  # The data's sizes are the same under every rule.
     return tables
 
 
-def _render(rows: Sequence[Row]) -> Table:
-    differences = distinguishing([row.compared for row in rows])
-    varying = {path for own in differences for path in own}
-    shown = [
-        part
-        for part in PARTS
-        if part in ALWAYS_SHOWN or any(path.startswith(part) for path in varying)
-    ]
-    rules = {rule for row in rows for rule in row.info.config["select"]}
-    lines, notes = [], []
-    for row, own in zip(rows, differences, strict=True):
-        labels = _labels(row, own, shown)
-        lines.append(labels | _budget(row) | _metrics(row, rules))
-        notes.append(("; ".join(filter(None, labels.values())), _gaps(row)))
-    filled = [column for column in lines[0] if any(line[column] for line in lines)]
-    return Table(
-        _caption(rows, shown),
-        [Column(title, numeric=title in (METRICS | SELECTED_METRICS).values()) for title in filled],
-        [
-            Line(name, [Cell(line[title]) for title in filled], [gaps] if gaps else [])
-            for line, (name, gaps) in zip(lines, notes, strict=True)
-        ],
+def layout_of(sweeps: Sequence[SweepFolder], choices: Mapping[str, Any]) -> Layout:
+    """Naming a layout sets the sweeps' own aside. Otherwise the first that has one gives it."""
+    own = next((sweep.manifest.table for sweep in sweeps if sweep.manifest.table), {})
+    return Layout.parse(choices if "layout" in choices else {**own, **choices})
+
+
+@dataclass
+class _Request:
+    layout: Layout
+    choices: Mapping[str, Any]
+
+    def refuse(self, key: str, problem: str) -> None:
+        """A stored layout that does not fit the trials must not cost a sweep its table."""
+        if key in self.choices:
+            raise SettingError(key, problem)
+        logger.warning("table.%s is ignored: %s", key, problem)
+        self.layout = self.layout.model_copy(update={key: Layout.model_fields[key].default})
+
+    def by_rule(self, rows: list[list[Draw]]) -> Iterator[list[Row]]:
+        """For the layout's rule; or else for each dataset's first rule, its second, and so on."""
+        configs = [row[0][0].info.config for row in rows]
+        named: dict[str, dict[str, None]] = defaultdict(dict)
+        for config in configs:
+            named[config["dataset"]["name"]] |= dict.fromkeys(config["select"])
+        known = {"last"}.union(*named.values())
+        if rows and (select := self.layout.select) and select not in known:
+            self.refuse("select", f"no trial was selected by {select!r}. {suggest(select, known)}")
+        if self.layout.select:
+            named = {dataset: {self.layout.select: None} for dataset in named}
+        for rules in zip_longest(*named.values()):
+            by_dataset = dict(zip(named, rules, strict=True))
+            yield [
+                choose(row, rule)
+                for row, config in zip(rows, configs, strict=True)
+                if (rule := by_dataset[config["dataset"]["name"]]) in (*config["select"], "last")
+            ]
+
+    def check(self, rows: Sequence[Row]) -> None:
+        if not rows:
+            return
+        layout = self.layout
+        for pattern in layout.rows:
+            if not any(matches(pattern, row.compared) for row in rows):
+                self.refuse("rows", _no_match(pattern, rows))
+        if layout.across and not any(paths_of(layout.across, row.compared) for row in rows):
+            keys = {path.rpartition(".")[2] for row in rows for path in row.compared}
+            self.refuse("across", f"no row has {layout.across!r}. {suggest(layout.across, keys)}")
+        recorded = {name for row in rows for s in row.selections.values() for name in s.metrics}
+        for metric in layout.metrics if recorded else ():
+            names = {f"{split_of(row, metric)}.{metric.name}" for row in rows}
+            if not names & recorded:
+                name = min(names)
+                self.refuse("columns", f"no trial has {name!r}. {suggest(name, recorded)}")
+
+    def wanted(self, rows: list[Row]) -> list[Row]:
+        if not self.layout.rows:
+            return rows
+        found = (row for p in self.layout.rows for row in rows if matches(p, row.compared))
+        return [*{id(row): row for row in found}.values()]
+
+    def tables(self, rows: list[Row]) -> list[Table]:
+        layout, paper = self.layout, self.layout.paper
+        if paper and not paper.rows:
+            return [sizes_table(paper, rows, layout.published)]
+        table = arrange_as(paper, rows, layout) if paper else arrange(rows, layout)
+        if layout.columns:
+            table.facts = [column for column in layout.columns if column in FACTS]
+        uncertainty = None
+        if layout.reads_predictions and table.rows:
+            # Only here, since NumPy, SciPy and PyArrow take a second to import.
+            from shortcutbench.report.uncertainty import Uncertainty
+
+            uncertainty = Uncertainty(table, layout.summary)
+        shown = uncertainty if layout.intervals else None
+        scores = score_cells(table, layout.summary, shown)
+        caption = scores_caption(table, scores, layout.summary, layout.intervals)
+        facts = [*table.facts, *UNHIDDEN_FACTS]
+        tables = [assemble(table, caption, facts, scores, shown.remarks if shown else [])]
+        if uncertainty and (baseline := layout.baseline):
+            from shortcutbench.report.uncertainty import find_baselines
+
+            if not (against := find_baselines(table, baseline)):
+                self.refuse("baseline", _no_match(baseline, table.rows))
+                return tables
+            scores, comparisons = uncertainty.differences(against)
+            caption = differences_caption(table, baseline, layout.summary, comparisons)
+            compared = _naming_baselines(table, against)
+            tables.append(assemble(compared, caption, ["seeds"], scores, uncertainty.remarks))
+        return tables
+
+
+def _naming_baselines(table: Arrangement, against: dict[tuple[int, str], int]) -> Arrangement:
+    """With a column that names each line's baseline, unless all have the same."""
+    names, entries, remarks = line_names(table), [], []
+    for n, entry in enumerate(table.entries):
+        own = dict.fromkeys(names[against[n, b]] for b in entry.rows if (n, b) in against)
+        own.pop(names[n], None)
+        label = " / ".join(own) if len({*against.values()}) > 1 else ""
+        entries.append(replace(entry, facts=entry.facts | {AGAINST: label}))
+        if any((n, block) not in against for block in entry.rows):
+            remarks = ["A row without a difference has no baseline on the same data."]
+    return replace(table, entries=entries, remarks=remarks)
+
+
+def _no_match(pattern: str, rows: Sequence[Row]) -> str:
+    methods = ", ".join(dict.fromkeys(row.settings["method"] for row in rows))
+    return (
+        f"no row matches {pattern!r}. Give a name or KEY=VALUE from a row's label, or several "
+        f"with commas between them. The methods here are {methods}."
     )
-
-
-def _caption(rows: Sequence[Row], shown: Sequence[str]) -> str:
-    first = rows[0]
-    shared = [first.compared[p] for p in PARTS if p not in shown and p in first.compared]
-    splits = " or ".join(sorted({_reported_split(row) for row in rows}))
-    step = "the last step" if first.rule == "last" else f"the step with the best val {first.rule}"
-    caveat = " The val split also selected, so it flatters." if "val" in splits.split() else ""
-    subject = f"{', '.join(shared)}: " if shared else ""
-    return f"{subject}{splits} accuracy in % at {step}, mean ± sample deviation over seeds.{caveat}"
-
-
-def _labels(row: Row, differences: Flat, shown: Sequence[str]) -> dict[str, str]:
-    changed = flatten(row.info.identity).keys() - {"method.version"}
-    left = {
-        path: value
-        for path, value in row.compared.items()
-        if path in differences or (path.startswith(ALWAYS_SHOWN) and path in changed)
-    }
-    labels = {}
-    for part in shown:
-        own = {path: left.pop(path) for path in list(left) if path.startswith(f"{part}.")}
-        left.pop(part, None)
-        name = (row.compared | row.tuned)[part]
-        labels[PARTS[part]] = ", ".join([name, *assignments(own)])
-    left.pop("select", None)
-    return labels | {"Settings": ", ".join(assignments(left))}
-
-
-def _budget(row: Row) -> dict[str, str]:
-    """What the row was given: tuning draws, group labels and seeds."""
-    tuned = ""
-    if len(row.draws) > 1:
-        tuned = f"{', '.join(assignments(row.tuned))} (best of {len(row.draws)})"
-    selects_on_groups = row.info.selects_on_groups.get(row.rule, False)
-    access = {
-        "train": row.info.trains_on_groups,
-        "val (trained on)": row.info.trains_on_validation,
-        "val": selects_on_groups and not row.info.trains_on_validation,
-    }
-    finished, asked = len(row.selections), len(row.chosen)
-    return {
-        "Tuned": tuned,
-        "Group labels": ", ".join(split for split, used in access.items() if used) or "none",
-        "Seeds": str(asked) if finished == asked else f"{finished} of {asked}",
-    }
-
-
-def _metrics(row: Row, rules: set[str]) -> dict[str, str]:
-    columns = METRICS | {name: title for name, title in SELECTED_METRICS.items() if name in rules}
-    return {title: _cell(list(_by_seed(row, name).values())) for name, title in columns.items()}
-
-
-def _by_seed(row: Row, metric: str) -> dict[int, float]:
-    name = f"{_reported_split(row)}.{metric}"
-    values = {seed: selection.metrics[name] for seed, selection in row.selections.items()}
-    return {seed: 100 * value for seed, value in values.items() if value is not None}
-
-
-def _cell(values: Sequence[float]) -> str:
-    if not values:
-        return NOTHING
-    summary = summarize_seeds(values)
-    spread = "" if summary.deviation is None else f" ± {summary.deviation:.1f}"
-    return f"{summary.mean:.1f}{spread}"
-
-
-def _gaps(row: Row) -> str:
-    """Why a cell rests on fewer trials than were asked for, with the seeds that it does rest on."""
-    gaps = []
-    if len(row.selections) < len(row.chosen):
-        worst = _by_seed(row, "worst_group_acc")
-        for trial in row.chosen:
-            seed = trial.info.config["seed"]
-            state = f"worst group {worst[seed]:.1f}" if seed in worst else trial.status
-            gaps.append(f"seed {seed} {state}" + (f" ({trial.error})" if trial.error else ""))
-    rivals = [draw for draw in row.draws if draw is not row.chosen]
-    if incomplete := sum(any(t.status != "finished" for t in draw) for draw in rivals):
-        gaps.append(f"{incomplete} of the other {len(rivals)} draws were stopped or did not finish")
-    return "; ".join(gaps)
-
-
-def _reported_split(row: Row) -> str:
-    return "test" if "test" in row.info.splits else "val"

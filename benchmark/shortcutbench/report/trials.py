@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any, Self
 
 from shortcutbench.errors import InputError
@@ -10,7 +11,7 @@ from shortcutbench.report.labels import trial_names
 from shortcutbench.report.text import markdown_table
 from shortcutbench.store.flat import flatten
 from shortcutbench.store.formats import Result, Status, TrialInfo
-from shortcutbench.store.record import Record
+from shortcutbench.store.record import RESULT, Record
 
 logger = logging.getLogger(__name__)
 
@@ -22,17 +23,20 @@ class TrialState:
     info: TrialInfo
     status: Status
     result: Result | None
+    record: Record | None = None
 
     @classmethod
     def read(cls, record: Record) -> Self:
         """A damaged result counts as a failure, so that the other trials can still be reported."""
         try:
             result = record.result()
-            return cls(record.info, result.status if result else record.status(), result)
-        except InputError as error:
+            if result and result.status == "finished":
+                _check_selections(result, record)
+            return cls(record.info, result.status if result else record.status(), result, record)
+        except (InputError, OSError) as error:
             logger.warning("%s", error)
             damaged = Result(status="failed", ended=0, error="its result cannot be read")
-            return cls(record.info, damaged.status, damaged)
+            return cls(record.info, damaged.status, damaged, record)
 
     @property
     def error(self) -> str | None:
@@ -53,6 +57,16 @@ class TrialState:
             "error": self.error,
             **(self.result.numbers(info.first_rule) if self.result else {}),
         }
+
+
+def _check_selections(result: Result, record: Record) -> None:
+    for rule in (*record.info.config["select"], "last"):
+        if rule not in result.selections:
+            raise InputError(f"{record.folder / RESULT} is damaged (it has no result for {rule}).")
+        metrics = result.selections[rule].metrics
+        # An infinite loss is written as null, so no other number can be what training gave.
+        if not all(map(isfinite, [result.selections[rule].score, *filter(None, metrics.values())])):
+            raise InputError(f"{record.folder / RESULT} is damaged (a number is not finite).")
 
 
 def overview(trials: Sequence[TrialState]) -> str:

@@ -9,15 +9,16 @@ import pyarrow.parquet as pq
 
 from shortcutbench.errors import InputError
 from shortcutbench.files import atomic_file, atomic_folder
-from shortcutbench.store.folder import MANIFEST, SweepFolder
+from shortcutbench.store.folder import MANIFEST, TRIALS, SweepFolder
+from shortcutbench.store.predictions import examples_file
 from shortcutbench.store.record import CONFIG, HISTORY, PREDICTIONS, PROVENANCE, RESULT, Record
-
-EXAMPLES = "_examples"
-"""Holds each dataset's ids, labels and groups. No sweep's name can start with an underscore."""
 
 
 def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
-    """Copy the sweep to results/NAME, without weights, logits, tracebacks or paths."""
+    """Copy the sweep to results/NAME, without weights, logits, tracebacks or paths.
+
+    Replacing a copy keeps the files that were put beside its records, such as tables.
+    """
     target = results.resolve() / sweep.manifest.name
     if sweep.path.resolve().is_relative_to(target):
         raise InputError(f"the copy would overwrite {sweep.path}. Choose another folder with --to.")
@@ -33,7 +34,10 @@ def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
         copy.save_manifest()
         for record in sweep.records():
             if record.status() != "pending":
-                _copy_record(record, copy.record(record.info.key), target.parent / EXAMPLES)
+                _copy_record(record, copy.record(record.info.key), target.parent)
+        if target.exists():
+            records = shutil.ignore_patterns(MANIFEST, TRIALS)
+            shutil.copytree(target, draft, symlinks=True, ignore=records, dirs_exist_ok=True)
         shutil.rmtree(target, ignore_errors=True)
     return target
 
@@ -42,7 +46,7 @@ def _is_archive(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() and not any(folder.rglob("*.safetensors"))
 
 
-def _copy_record(record: Record, copy: Record, examples: Path) -> None:
+def _copy_record(record: Record, copy: Record, results: Path) -> None:
     copy.info.write(copy.folder / CONFIG)
     for name in (PROVENANCE, HISTORY, RESULT):
         if (record.folder / name).exists():
@@ -53,7 +57,7 @@ def _copy_record(record: Record, copy: Record, examples: Path) -> None:
     if "id" not in table.column_names:
         raise InputError(f"{record.folder} is a compact copy already. Give the sweep's own folder.")
     _write(table.select(["step", "split", "scored", "prediction"]), copy.folder / PREDICTIONS)
-    shared = examples / f"{record.info.identity['data']}.parquet"
+    shared = examples_file(results, record)
     if not shared.exists():
         one_step = table.filter(pc.field("step") == table["step"][0])
         _write(one_step.select(["split", "id", "label", "group"]), shared)

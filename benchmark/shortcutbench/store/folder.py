@@ -1,5 +1,6 @@
 """A sweep's output folder: its manifest, and a record for every trial ever run into it."""
 
+import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ MANIFEST = "sweep.json"
 SEARCH = "search.json"
 TRIALS = "trials"
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class SweepFolder:
@@ -26,7 +29,13 @@ class SweepFolder:
             raise InputError(
                 f"{path} holds no {MANIFEST}. Give the output folder of a sweep, such as runs/NAME."
             )
-        return cls(path, Manifest.read(path / MANIFEST))
+        manifest = Manifest.read(path / MANIFEST)
+        if not _is_whole(manifest):
+            raise InputError(
+                f"{path / MANIFEST} is damaged (its rows and trials do not agree). Run the sweep "
+                "again, which trains only what is missing."
+            )
+        return cls(path, manifest)
 
     def check_writable(self) -> None:
         existing = next(path for path in (self.path, *self.path.parents) if path.exists())
@@ -51,7 +60,18 @@ class SweepFolder:
         """Records that the latest sweep did not ask for."""
         for config in sorted((self.path / TRIALS).glob(f"*/{CONFIG}")):
             if config.parent.name not in self.manifest.trials:
-                yield Record(config.parent, TrialInfo.read(config))
+                try:
+                    yield Record(config.parent, TrialInfo.read(config))
+                except InputError as error:
+                    logger.warning("%s", error)
+
+
+def _is_whole(manifest: Manifest) -> bool:
+    draws = [draw for row in manifest.rows for draw in row or [[]]]
+    listed = {key for draw in draws for key in draw}
+    # A key names a folder.
+    keys = {key for key in manifest.trials if key.isalnum()}
+    return bool(draws) and all(draws) and listed <= keys == manifest.trials.keys()
 
 
 def result_of(folder: Path, key: str) -> Result | None:

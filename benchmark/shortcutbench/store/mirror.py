@@ -12,14 +12,16 @@ from typing import Any
 
 from shortcutbench.errors import summarize
 from shortcutbench.store.flat import flatten, show
-from shortcutbench.store.folder import SweepFolder
+from shortcutbench.store.folder import MANIFEST, SweepFolder
 from shortcutbench.store.formats import Result
-from shortcutbench.store.record import CONFIG, Record
+from shortcutbench.store.record import CONFIG, PREDICTIONS, RESULT, Record
 from shortcutbench.store.tracking import configure_mlflow, open_experiment
 
 RUN_STATUS = {"finished": "FINISHED", "failed": "FAILED", "diverged": "FAILED", "stopped": "KILLED"}
 NOTHING_LOGGED, SETTINGS_LOGGED = -2, -1
 """A run's `mirrored_step` before its first history row, which can be at step 0."""
+MANIFEST_RUN = "manifest_run"
+"""An experiment's tag: the run that holds the latest sweep.json, as only runs can hold files."""
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ class Mirror:
         self._sweep: SweepFolder | None = None
         self._run_names: Mapping[str, str] = {}
         self._runs: dict[str, Run] = {}
+        self._manifest_run: Run | None = None
         self._connected = False
         self._warned = False
 
@@ -84,10 +87,12 @@ class Mirror:
 
     def _connect(self, experiment: str) -> None:
         self._client, self._experiment = open_experiment(self._uri, experiment)
-        self._runs = {}
+        self._runs, self._manifest_run = {}, None
         # Two commands at once can each make a run for a key. Both must keep the same one, so the
         # order rests on nothing that can change between their looks.
-        for found in sorted(self._search(), key=lambda run: run.info.run_id):
+        for found in sorted(
+            all_runs(self._client, self._experiment), key=lambda run: run.info.run_id
+        ):
             tags = found.data.tags
             if tags.get("trial_key") in self._runs:
                 self._client.delete_run(found.info.run_id)
@@ -97,14 +102,6 @@ class Mirror:
                 self._runs[tags["trial_key"]] = run
         self._connected = True
 
-    def _search(self) -> Iterator[Any]:
-        token = None
-        while True:
-            page = self._client.search_runs([self._experiment], page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
-
     def _sync(self, record: Record) -> None:
         # Read before the history, so that a trial seen as ended has no rows still to come.
         status, result, provenance = record.status(), record.result(), record.provenance()
@@ -112,6 +109,8 @@ class Mirror:
         if not started:
             return
         run = self._run_of(record, started)
+        if not self._manifest_run:
+            self._log_manifest(run)
         run_status = RUN_STATUS.get(status, "RUNNING")
         if run.status == run_status != "RUNNING":
             return
@@ -130,6 +129,8 @@ class Mirror:
             if run.attempt == attempt:
                 return run
             self._client.delete_run(run.id)
+            if run is self._manifest_run:
+                self._manifest_run = None
         created = self._client.create_run(
             self._experiment,
             start_time=_milliseconds(started),
@@ -138,6 +139,12 @@ class Mirror:
         )
         self._runs[key] = Run(created.info.run_id, attempt, "RUNNING", NOTHING_LOGGED)
         return self._runs[key]
+
+    def _log_manifest(self, run: Run) -> None:
+        assert self._sweep, "`open` comes first"
+        self._client.log_text(run.id, self._sweep.manifest.model_dump_json(), MANIFEST)
+        self._client.set_experiment_tag(self._experiment, MANIFEST_RUN, run.id)
+        self._manifest_run = run
 
     def _log_settings(self, run: Run, record: Record) -> None:
         from mlflow.entities import Param
@@ -174,10 +181,23 @@ class Mirror:
         if result:
             metrics = _metrics(result.numbers(record.info.first_rule), result.ended, step=0)
             tags += [RunTag("error", result.error)] if result.error else []
+            # Metrics lose their nulls and their names' spelling, so tables are made from these.
+            for path in (record.folder / RESULT, record.folder / PREDICTIONS):
+                if path.exists():
+                    self._client.log_artifact(run.id, str(path))
         self._client.log_batch(run.id, metrics, tags=tags)
         ended = _milliseconds(result.ended) if result else None
         self._client.set_terminated(run.id, RUN_STATUS[status], ended)
         run.status = RUN_STATUS[status]
+
+
+def all_runs(client: Any, experiment: str) -> Iterator[Any]:
+    token = None
+    while True:
+        page = client.search_runs([experiment], page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
 
 def _metrics(values: Mapping[str, float | None], time: float, step: int) -> list[Any]:

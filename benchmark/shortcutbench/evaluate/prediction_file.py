@@ -1,0 +1,191 @@
+"""The metrics of anyone's predictions, from a table with a row for each example."""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortcutbench.data.tables import Row, read_table
+from shortcutbench.errors import InputError
+from shortcutbench.evaluate.metrics import (
+    Floats,
+    Metrics,
+    auroc,
+    calibration_error,
+    matthews_correlation,
+    train_weighted,
+)
+
+ROUNDING = 0.006
+"""How far each probability may have been moved by saving it with two decimals."""
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    label: str
+    attributes: Sequence[str]
+    overlapping: bool
+    """Whether each attribute makes groups by itself, instead of with all the others."""
+
+    def members(self, rows: Sequence[Row]) -> dict[str, list[int]]:
+        """For each group, its rows."""
+        names = {column: _names(rows, column) for column in (self.label, *self.attributes)}
+        crossed = [[a] for a in self.attributes] if self.overlapping else [self.attributes]
+        members = defaultdict(list)
+        for columns in filter(None, crossed):
+            for n in range(len(rows)):
+                members[", ".join(f"{c}={names[c][n]}" for c in (self.label, *columns))].append(n)
+        return dict(sorted(members.items()))
+
+
+def score_file(
+    path: Path,
+    grouping: Grouping,
+    prediction: str,
+    probabilities: Sequence[str],
+    train: Path | None,
+) -> Metrics:
+    """Each of `probabilities` is CLASS=COLUMN, or the column of the class 1 or true."""
+    grouped_by = [grouping.label, *grouping.attributes]
+    given = [entry.rpartition("=")[::2] for entry in probabilities]
+    rows = read_table(path, [*dict.fromkeys([*grouped_by, prediction, *(c for _, c in given)])])
+    actual, predicted = _names(rows, grouping.label), _names(rows, prediction)
+    named = [
+        Row(path, 0, {"class": name.strip()}).name("class") for name, _ in given if name.strip()
+    ]
+    classes = sorted({*actual, *named})
+    _check_predictions(rows, prediction, predicted, classes)
+    codes = {name: code for code, name in enumerate(dict.fromkeys([*classes, *predicted]))}
+    labels, predictions = (np.array([codes[n] for n in names]) for names in (actual, predicted))
+    correct = labels == predictions
+
+    members = grouping.members(rows)
+    group_acc = {name: float(correct[own].mean()) for name, own in members.items()}
+    trained = grouping.members(read_table(train, [*dict.fromkeys(grouped_by)])) if train else {}
+    class_sizes, class_hits = np.bincount(labels), np.bincount(labels, weights=correct)
+    metrics: Metrics = {
+        "acc": float(correct.mean()),
+        "worst_group_acc": min(group_acc.values(), default=None),
+        "mean_group_acc": sum(group_acc.values()) / len(group_acc) if group_acc else None,
+        "train_weighted_acc": (
+            train_weighted(group_acc, {g: len(own) for g, own in trained.items()})
+            if train
+            else None
+        ),
+        "worst_class_acc": float(
+            (class_hits[class_sizes > 0] / class_sizes[class_sizes > 0]).min()
+        ),
+        "auroc": None,
+        "mcc": matthews_correlation(predictions, labels, len(codes)) if np.ptp(labels) else None,
+        "ece": None,
+        "loss": None,
+    }
+    if given:
+        columns = [column for _, column in given]
+        scores = _probabilities(rows, _by_class(named, columns, classes), [*codes])
+        metrics |= _from_probabilities(scores, labels, predictions, len(classes))
+    return (
+        metrics
+        | {f"group_acc.{name}": value for name, value in group_acc.items()}
+        | {f"group_size.{name}": len(own) for name, own in members.items()}
+    )
+
+
+def _names(rows: Sequence[Row], column: str) -> list[str]:
+    names = [row.name(column) for row in rows]
+    spellings: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        # Single letters in both cases can well be classes of their own.
+        if (first := spellings.setdefault(name.casefold(), name)) != name and len(name) > 1:
+            problem = f"{column} is {name!r} here, and {first!r} above. Spell them alike."
+            raise rows[names.index(name)].error(problem)
+    return names
+
+
+def _check_predictions(
+    rows: Sequence[Row], column: str, names: list[str], classes: list[str]
+) -> None:
+    """A class that no label has is a wrong answer, unless it looks like a mistake in the file."""
+    known = {*classes}
+    unknown = Counter(name for name in names if name not in known)
+    folded = {name.casefold() for name in classes}
+    for name in unknown:
+        remedy = ""
+        if (number := _number(name)) is not None and not number.is_integer():
+            remedy = "Give the predicted classes here, and probabilities with --probability."
+        elif name.casefold() in folded or (len(classes) > 1 and unknown.total() == len(names)):
+            remedy = "Write the classes alike in both columns."
+        if remedy:
+            raise rows[names.index(name)].error(
+                f"{column} is {name!r}, but the labels are {', '.join(classes)[:200]}. {remedy}"
+            )
+    if unknown:
+        listed = ", ".join(map(repr, unknown))
+        logger.warning(
+            "%d predictions are no label's class, and count as wrong: %.200s",
+            unknown.total(),
+            listed,
+        )
+
+
+def _by_class(named: list[str], columns: list[str], classes: list[str]) -> dict[str, str]:
+    """The column of each class. With two classes, one of them may go without."""
+    if not named and len(columns) == 1:
+        for pair in (("0", "1"), ("-1", "1"), ("false", "true")):
+            if {*classes} <= {*pair}:
+                return {pair[1]: columns[0]}
+    if len({*named}) == len(columns) and (len(columns) == len(classes) or len(classes) == 2):
+        return dict(zip(named, columns, strict=True))
+    raise InputError(
+        f"--probability: the classes are {', '.join(classes)[:200]}. Give CLASS=COLUMN once for "
+        "each of them, or for one of two."
+    )
+
+
+def _probabilities(rows: Sequence[Row], columns: dict[str, str], classes: list[str]) -> Floats:
+    """With a column for each of `classes`."""
+    given = np.array([[_probability(row, column) for column in columns.values()] for row in rows])
+    totals = given.sum(axis=1)
+    if len(columns) == 1:
+        return np.stack([totals if name in columns else 1 - totals for name in classes], axis=1)
+    for n in np.flatnonzero(abs(totals - 1) > ROUNDING * len(columns)):
+        raise rows[n].error(f"the probabilities add up to {totals[n]:.3g}. Give all the classes'.")
+    own = dict(zip(columns, given.T, strict=True))
+    return np.stack([own.get(name, 0 * totals) for name in classes], axis=1)
+
+
+def _probability(row: Row, column: str) -> float:
+    number = _number(text := row.text(column))
+    if number is None or not 0 <= number <= 1:
+        raise row.error(f"{column} is {text!r}. Give a probability from 0 to 1.")
+    return number
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", ".").removesuffix("%"))
+    except ValueError:
+        return None
+    return number / (100 if text.endswith("%") else 1) if math.isfinite(number) else None
+
+
+def _from_probabilities(
+    scores: Floats, labels: NDArray[np.int64], predictions: NDArray[np.int64], classes: int
+) -> Metrics:
+    examples = np.arange(len(labels))
+    of_label = scores[examples, labels]
+    # In logarithms, since auroc subtracts the two classes' scores and tiny ones would be lost.
+    with np.errstate(divide="ignore"):
+        logs = np.log(scores[:, :classes])
+    return {
+        "auroc": auroc(logs, labels) if classes > 1 else None,
+        "ece": calibration_error(scores[examples, predictions], labels == predictions),
+        "loss": float(-logs[examples, labels].mean()) if of_label.all() else None,
+    }

@@ -1,0 +1,58 @@
+"""How long `bench table` takes over 2,000 trials, start-up included, without intervals.
+
+The trials are one of the project's real results, under other learning rates and seeds. They are
+laid out as many rows, which makes the longest table, and as few rows with many tuned draws.
+"""
+
+import subprocess
+import sys
+import time
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from shortcutbench.store.folder import SweepFolder
+from shortcutbench.store.formats import Manifest
+from shortcutbench.store.record import CONFIG
+
+SOURCE = Path(__file__).parent.parent / "results" / "waterbirds_frozen"
+SHAPES = ((2000, 1, 1), (50, 8, 5))
+"""Rows, draws and seeds."""
+TARGET_SECONDS = 10
+
+
+def write_sweep(path: Path, rows: int, draws: int, seeds: int) -> None:
+    source = SweepFolder.open(SOURCE)
+    originals = [source.record(row[0][0]) for row in source.manifest.rows]
+    keys = [[[f"r{r}d{d}s{s}" for s in range(seeds)] for d in range(draws)] for r in range(rows)]
+    folder = SweepFolder(path, Manifest(name="large", rows=keys, trials={}))
+    for row, draw, seed in product(range(rows), range(draws), range(seeds)):
+        original, key = originals[row % len(originals)], keys[row][draw][seed]
+        info = folder.manifest.trials[key] = original.info.model_copy(deep=True)
+        info.key, info.config["seed"] = key, seed
+        info.config["train"] |= {"lr": 0.001 * (1 + draw), "weight_decay": 1e-6 * row}
+        record, result = folder.record(key), original.result()
+        assert result
+        info.write(record.folder / CONFIG)
+        record.end(result)
+    folder.save_manifest()
+
+
+def main() -> None:
+    slowest = 0.0
+    for rows, draws, seeds in SHAPES:
+        with TemporaryDirectory() as folder:
+            write_sweep(Path(folder), rows, draws, seeds)
+            command = [sys.executable, "-m", "shortcutbench", "table", folder]
+            started = time.perf_counter()
+            table = subprocess.check_output(command, text=True)
+            seconds = time.perf_counter() - started
+        assert table.count("\n| ") == rows + 2
+        slowest = max(slowest, seconds)
+        print(f"{rows} rows x {draws} draws x {seeds} seeds: {seconds:.1f} s")
+    if slowest > TARGET_SECONDS:
+        sys.exit(f"That is over the target of {TARGET_SECONDS} s.")
+
+
+if __name__ == "__main__":
+    main()

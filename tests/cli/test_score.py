@@ -1,0 +1,119 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from shortcutbench.evaluate.metrics import compute_metrics
+from tables import cells
+
+
+@pytest.fixture
+def score(bench):
+    def run(text, *options):
+        Path("p.csv").write_text(text.replace(" / ", "\n") + "\n", encoding="utf-8")
+        return bench("score", "p.csv", *options)
+
+    return run
+
+
+def lines(*groups):
+    """From (label, place, right answers, examples)."""
+    rows = (
+        f"{y},{y if n < hits else 1 - y},{a}" for y, a, hits, size in groups for n in range(size)
+    )
+    return " / ".join(["label,prediction,place", *rows])
+
+
+def test_the_three_averages_have_their_own_names(score):
+    training = lines((0, "land", 0, 70), (0, "sea", 0, 5), (1, "land", 0, 5), (1, "sea", 0, 20))
+    Path("train.csv").write_text(training.replace(" / ", "\n"))
+    text = lines((0, "land", 99, 100), (0, "sea", 80, 100), (1, "land", 12, 20), (1, "sea", 19, 20))
+    metrics = score(text, "--attribute", "place", "--train", "train.csv", "--json").json()
+    expected = {"acc": 0.875, "mean_group_acc": 0.835, "train_weighted_acc": 0.953}
+    expected |= {"worst_group_acc": 0.6, "worst_class_acc": 0.775, "auroc": None}
+    expected |= {"group_acc.label=1, place=land": 0.6, "group_size.label=1, place=land": 20}
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_it_agrees_with_a_trials_own_metrics(score, classes):
+    random = np.random.default_rng(0)
+    labels, logits = np.arange(60) % classes, random.normal(size=(60, classes))
+    chances = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    rows = [",".join(map(str, [y, p.argmax(), *p])) for y, p in zip(labels, chances, strict=True)]
+    header = ",".join(["label,prediction", *(f"p{k}" for k in range(classes))])
+    options = (
+        [f"--probability={k}.0=p{k}" for k in range(classes)]
+        if classes > 2
+        else ["--probability=p1"]
+    )
+    metrics = score(" / ".join([header, *rows]), *options, "--json").json()
+    expected = compute_metrics(logits, labels, {"all": labels >= 0}, {"all": 1})
+    for name in ("acc", "worst_class_acc", "auroc", "mcc", "ece", "loss"):
+        assert metrics[name] == pytest.approx(expected[name])
+
+
+def test_labels_are_read_as_people_save_them(score):
+    text = "Y;Guess;Region / 1;1.0; NA / 1,0; 1 ;NA / 0;0;EU / NA;NA;EU / TRUE;True;None / 0;1e0;EU"
+    options = ("--label", "y", "--prediction", "guess", "--attribute", "region", "--json")
+    metrics = score(text, *options).json()
+    assert (metrics["acc"], metrics["worst_group_acc"]) == (pytest.approx(5 / 6), 0.5)
+    assert metrics["group_size.y=1, region=NA"] == 2
+
+
+def test_groups_are_crossed_unless_they_overlap(score):
+    text = "label,prediction,a,b / 1,1,1,1 / 1,0,1,0 / 1,1,0,0"
+    options = ("--attribute", "a", "--attribute", "b", "--json")
+    assert score(text, *options).json()["worst_group_acc"] == 0
+    metrics = score(text, *options, "--overlapping").json()
+    assert (metrics["group_acc.label=1, a=1"], metrics["group_acc.label=1, b=1"]) == (0.5, 1)
+    assert (metrics["worst_group_acc"], metrics["acc"]) == (0.5, pytest.approx(2 / 3))
+
+
+def test_what_the_data_leaves_undefined_is_never_zero(score):
+    text = "label,prediction,p / 1,1,0.9 / 1,0,0"
+    undefined = {"worst_group_acc", "mean_group_acc", "train_weighted_acc", "auroc", "mcc", "loss"}
+    metrics = score(text, "--probability", "p", "--json").json()
+    assert {name for name, value in metrics.items() if value is None} == undefined
+    shown = dict(cells(score(text, "--probability", "p").out, "Metric", "Value"))
+    assert (shown["auroc"], shown["acc"], shown["ece"]) == ("undefined", "0.5000", "0.5500")
+
+
+def test_certain_probabilities_still_rank(score):
+    text = "label,prediction,p / cat,cat,1 / dog,cat,100% / dog,dog,0 / cat,cat,0.5"
+    assert score(text, "--probability", "cat=p", "--json").json()["auroc"] == 0.625
+
+
+def test_a_class_that_no_label_has_is_wrong_and_named(score):
+    done = score("label,prediction / cat,cat / dog,fox", "--json")
+    assert done.json()["acc"] == 0.5
+    assert "count as wrong: 'fox'" in done.err
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("label,pred / 1,1", (), "'prediction'"),
+        ("label,prediction / 1,1 / 0,", (), "line 3: prediction is empty"),
+        ("label,prediction / 1,1 / 0,0.3", (), "line 3: prediction is '0.3'"),
+        ("label,prediction / cat,0 / dog,1", (), "Write the classes alike"),
+        ("label,prediction / cat,Cat / dog,dog", (), "Write the classes alike"),
+        ("label,prediction / cat,cat / Cat,cat", (), "line 3: label is 'Cat' here"),
+        ("label,prediction,p / 1,1,2.5", ("--probability", "p"), "line 2: p is '2.5'"),
+        ("label,prediction,p / 1,1,nan", ("--probability", "p"), "line 2: p is 'nan'"),
+        ("label,prediction,p / a,a,1 / b,b,0", ("--probability", "p"), "CLASS=COLUMN"),
+        ("label,prediction,p / a,a,1 / b,b,0", ("--probability", "c=p"), "CLASS=COLUMN"),
+        ("label,prediction,p / a,a,1 / b,b,0", ("--probability=a=p", "--probability=b=p"), "to 2"),
+        ("label,prediction / 1,1", ("--train", "p.csv"), "Add --attribute"),
+    ],
+)
+def test_a_file_that_cannot_be_meant_so_is_refused(score, text, options, message):
+    assert message in score(text, *options).refusal()
+
+
+def test_scoring_and_layouts_need_neither_torch_nor_pandas():
+    modules = "shortcutbench.evaluate.prediction_file, shortcutbench.report.table"
+    code = f"import sys, {modules}; print(sorted({{'torch', 'pandas'}} & {{*sys.modules}}))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,0 +1,76 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shortcutbench.evaluate import bootstrap
+from shortcutbench.evaluate.bootstrap import Outputs, resample_metrics
+from shortcutbench.evaluate.intervals import interval
+from shortcutbench.evaluate.metrics import compute_metrics
+
+SIMULATION = runpy.run_path(Path(__file__).parents[2] / "speed" / "interval_coverage.py")
+simulate, WORLDS = SIMULATION["simulate"], list(SIMULATION["WORLDS"].values())
+TRAIN_SIZES = {"a": 5, "b": 2, "c": 1}
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32), st.integers(2, 4))
+def test_a_resample_has_the_metrics_of_its_examples_written_out(seed, classes):
+    random = np.random.default_rng(seed)
+    labels, groups = random.permutation(120) % classes, random.permutation(120) % 3
+    logits = random.integers(3, size=(120, classes)).astype(np.float32)  # With ties.
+    scored = random.random(120) < 0.8
+    models = [Outputs(logits.argmax(axis=1), scored, logits)]
+    found = resample_metrics(
+        labels, groups, models, [*TRAIN_SIZES], TRAIN_SIZES, ("mcc", "auroc"), 3
+    )
+
+    order = np.lexsort((labels, groups))
+    _, sizes = np.unique(groups * classes + labels, return_counts=True)
+    counts = np.concatenate([*bootstrap._counts(np.cumsum([0, *sizes]), 3)]).astype(int)
+    assert (counts[0] == 1).all()
+    for n, own in enumerate(counts):
+        drawn = np.repeat(order, own)
+        assert (groups[drawn] == groups[order]).all()
+        drawn = drawn[scored[drawn]]
+        members = {name: groups[drawn] == code for code, name in enumerate(TRAIN_SIZES)}
+        expected = compute_metrics(logits[drawn], labels[drawn], members, TRAIN_SIZES)
+        assert {m: v[n, 0] for m, v in found.items()} == pytest.approx(
+            {m: expected[m] for m in found}
+        )
+
+
+def test_without_noise_from_examples_it_is_students_interval():
+    found = interval(np.tile([60.0, 70.0, 80.0], (20_001, 1)))
+    reach = 4.303 * 10 / 3**0.5
+    assert (found.low, found.value, found.high) == pytest.approx(
+        (70 - reach, 70, 70 + reach), abs=0.4
+    )
+
+
+def test_the_median_can_be_the_average_and_equal_seeds_have_no_spread():
+    assert interval(np.tile([60.0, 61.0, 80.0], (101, 1)), average=np.median).value == 61
+    same = interval(np.full((101, 3), 50.0), np.full((101, 2), 40.0))
+    assert (same.low, same.value, same.high) == (10, 10, 10)
+
+
+@pytest.mark.parametrize("world", WORLDS, ids=SIMULATION["WORLDS"])
+def test_coverage_and_false_positives_are_near_nominal_with_five_seeds(world):
+    held, alarms = simulate(world, seeds=5, runs=400, resamples=200)
+    assert 0.91 <= held <= 0.99
+    assert alarms <= 0.08
+    assert alarms >= 0.02 or len({*world.accuracies}) == 1  # Tied groups make it cautious.
+
+
+def test_the_correction_holds_ten_comparisons_near_nominal():
+    _, alarms = simulate(WORLDS[1], seeds=5, runs=200, rivals=10, resamples=200)
+    assert 0.01 <= alarms <= 0.1
+
+
+def test_one_seed_falls_short_as_the_manual_says():
+    held, alarms = simulate(WORLDS[1], seeds=1, runs=200, resamples=200)
+    assert held < 0.8
+    assert alarms > 0.2

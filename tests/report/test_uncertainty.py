@@ -1,0 +1,127 @@
+import csv
+import io
+import re
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from tables import LABELS, TRAIN_SIZES, Run, cells, write_sweep
+
+SIZES = {"group_sizes": {"train": TRAIN_SIZES}}
+
+
+def model(wrong):
+    """The logits of a model that errs on the given examples."""
+    predictions = LABELS.copy()
+    predictions[wrong] ^= 1
+    return np.eye(2, dtype=np.float32)[predictions] * np.linspace(1, 2, len(LABELS))[:, None]
+
+
+def numbers(cell):
+    return [float(number) for number in re.findall(r"-?\d+\.\d", cell)]
+
+
+def test_one_seeds_interval_is_the_binomial_one(bench):
+    table = bench("table", write_sweep([Run("erm", [model(slice(80))])]), "--intervals").out
+    ((cell,),) = cells(table, "Test accuracy")
+    assert numbers(cell) == pytest.approx([80, 80 - 3.92, 80 + 3.92], abs=0.4)
+    assert "With one seed" in table
+
+
+def test_pairing_finds_a_small_steady_gain_that_the_intervals_alone_would_hide(bench):
+    runs = [
+        Run("erm", [model(slice(80))] * 3),
+        Run("poe", [model(slice(68))] * 3),
+        Run("focal", [model(slice(-68, None))] * 3),
+    ]
+    out = bench(
+        "table", write_sweep(runs), "--intervals", "--baseline", "erm", "--columns", "acc"
+    ).out
+    erm, poe, _ = (numbers(cell) for (cell,) in cells(out, "Per example"))
+    assert poe[1] < erm[0]
+    base, steady, unrelated = (cell for (cell,) in cells(out, "Per example", table=1))
+    assert (base, steady[:6], unrelated[:4]) == ("baseline", "**+3.0", "+3.0")
+    assert "corrected for 2 comparisons" in out
+    # 12 of 400 examples differ, which is a standard error of 0.853; and z is 2.24 at 2.5%.
+    assert numbers(steady) == pytest.approx([3, 3 - 1.91, 3 + 1.91], abs=0.25)
+
+
+def test_each_row_gets_the_baseline_most_like_it(bench):
+    runs = [
+        Run("erm", [model(slice(80))]),
+        Run("erm", [model(slice(40))], tuning="lora"),
+        Run("poe", [model(slice(20))], tuning="lora"),
+        Run("poe", [model(slice(20))], dataset="qqp"),
+    ]
+    out = bench("table", write_sweep(runs), "--baseline", "erm", "--columns", "acc").out
+    *_, (against, lead), nothing = cells(out, "Against", "Per example", table=1)
+    assert (against, numbers(lead)[0], nothing) == ("mnli; lora; erm; natural", 5, ("", ""))
+    assert "has no baseline on the same data" in out
+
+
+def test_a_compact_copy_gives_the_same_intervals_but_for_auroc(bench):
+    runs = [Run("erm", [model(slice(n, 90, 2)) for n in (0, 9)], info=SIZES)]
+    folder = write_sweep(runs)
+    assert bench("archive", folder).code == 0
+    columns = (
+        "acc,worst_group_acc,mean_group_acc,train_weighted_acc,worst_class_acc,mcc,group_acc.b"
+    )
+    full, compact = (
+        bench("table", path, "--intervals", "--columns", f"{columns},auroc", "--format", "csv")
+        for path in (folder, "results/out")
+    )
+    assert (full.err, compact.err) == ("", "")
+    (full,), (compact,) = (csv.DictReader(io.StringIO(done.out)) for done in (full, compact))
+    bounds = [title for title in full if title.endswith((" low", " high"))]
+    assert len(bounds) == 16
+    assert all(full[title] for title in bounds)
+    assert [t for t in bounds if full[t] != compact[t]] == ["AUROC low", "AUROC high"]
+    assert "AUROC needs logits" in compact["Notes"]
+
+
+def test_records_without_training_sizes_give_the_same_weighted_interval(bench):
+    models = [model(slice(n, 90, 2)) for n in (0, 9)]
+    known, solved = (
+        bench(
+            "table",
+            write_sweep([Run("erm", models, info=info)], name),
+            "--intervals",
+            "--columns",
+            "train_weighted_acc",
+        )
+        for name, info in (("known", SIZES), ("solved", {}))
+    )
+    assert known == solved
+    assert "n/a" not in known.out
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:100])
+
+
+def swap(path):
+    table = pq.read_table(path)
+    at = table.column_names.index("prediction")
+    pq.write_table(table.set_column(at, "prediction", table["label"]), path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "warning"),
+    [(cut, "predictions.parquet is missing or damaged"), (swap, "do not give its acc")],
+)
+def test_damaged_predictions_cost_only_their_rows_interval(bench, damage, warning):
+    first = write_sweep([Run("erm", [model(slice(80))])], "first")
+    damage(next(first.rglob("predictions.parquet")))
+    done = bench("table", first, write_sweep([Run("poe", [model(slice(40))])]), "--intervals")
+    (erm,), (poe,) = cells(done.out, "Test accuracy")
+    assert (erm, len(numbers(poe))) == ("80.0 [n/a]", 3)
+    assert done.err.count(warning) == 1
+
+
+def test_the_glue_table_has_our_difference_and_the_published_one(bench):
+    full = {"name": "curriculum", "variant": "full", "reverse": False, "schedule": "linear"}
+    folder = write_sweep([Run("erm", [model(slice(80))]), Run(full, [model(slice(40))])])
+    out = bench("table", folder, "--layout", "curriculum_table5", "--published").out
+    *_, (ours,), published = cells(out, "MNLI Accuracy", table=1)
+    assert (numbers(ours)[0], published) == (10, ("+1.6",))
