@@ -57,6 +57,11 @@ def texts(panel):
     return [text.get_text() for text in panel.texts]
 
 
+def only_line(table):
+    (line,) = table.lines
+    return {column.title: cell.text for column, cell in zip(table.columns, line.cells, strict=True)}
+
+
 def points(panel):
     return [tuple(bars.lines[0].get_xydata()[0]) for bars in panel.containers]
 
@@ -224,8 +229,7 @@ def test_convergence_pairs_seeds_with_the_plain_run_on_the_same_model(study):
         paced(0.5, 1, seeds=[2, 1, 0, 3], logs={UNBIASED: faster | {3: [0, 0, 0, 0]}}),
         paced(0.5, 1, "adapter"),
     ]
-    _, (line,) = convergence_table(study(rows, **TEXT))
-    assert line == {
+    assert only_line(convergence_table(study(rows, **TEXT))) == {
         "Row": "anything, lora",
         "Plain run": "erm, lora",
         "Seeds": "0, 1, 2",
@@ -238,6 +242,6 @@ def test_convergence_pairs_seeds_with_the_plain_run_on_the_same_model(study):
 
 def test_a_ratio_against_a_plain_run_that_learnt_nothing_is_marked(study):
     rows = [row(logs=fixed(UNBIASED, 0.9, 0.9)), row("other", logs=fixed(UNBIASED, 0.5, 0.5))]
-    caption, (line,) = convergence_table(study(rows, **TEXT))
-    assert line["Median ratio"] == "1.00*"
-    assert "says little" in caption
+    table = convergence_table(study(rows, **TEXT))
+    assert only_line(table)["Median ratio"] == "1.00*"
+    assert "says little" in table.notes[0]

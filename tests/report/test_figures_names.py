@@ -32,6 +32,7 @@ def test_a_label_names_the_recipe_only_to_tell_namesakes_apart():
 
 def test_wrapping_keeps_a_vector_whole_and_a_long_name_keeps_its_end():
     assert wrapped("cpt, c=[4, 1, 1, 4]", 16) == "cpt,\nc=[4, 1, 1, 4]"
+    assert wrapped("の" * 12, 16) == "の" * 8 + "\n" + "の" * 4
     assert wrapped("word " * 50 + "(1 of 2 seeds)", 16).endswith("…\n(1 of 2 seeds)")
 
 
@@ -41,7 +42,8 @@ def test_a_character_that_no_font_has_is_spelt_out():
 
 @pytest.mark.filterwarnings("error")
 def test_names_are_drawn_as_typed_and_the_legend_covers_no_panel(tmp_path):
-    groups = ["_hidden", r"$\broken{ to $10", "птица", "Ελλάδα"]
+    # Of matplotlib's own fonts, STIX has the last character and DejaVu Sans does not.
+    groups = ["_hidden", r"$\broken{ to $10", "птица", "Ελλάδα の"]
     sweep = write_sweep(tmp_path / "sweep", [row("$a^$")], groups=groups)
     (study,) = read_studies([SweepFolder.open(sweep)])
     with matplotlib.style.context(["default", SETTINGS]):

@@ -51,7 +51,7 @@ def write_sweep(path, rows, dataset="pets", groups=GROUPS, columns=(), backbone=
 
 def _info(config, groups, columns):
     model = config["model"] | {"tuning": config["model"]["tuning"] | {"version": 1}}
-    identity = {"numerics": 1, "data": digest(config["dataset"]), "model": model}
+    identity = {"numerics": 1, "data": digest(config["dataset"]), "model": model, "stages": {}}
     return TrialInfo(
         key=digest(config),
         config=config,

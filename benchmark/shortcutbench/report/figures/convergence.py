@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from shortcutbench.evaluate.convergence import Convergence, convergence, median_ratio
+from shortcutbench.report.cells import Cell, Column, Line, Table
 from shortcutbench.report.figures.series import Run, Series
 from shortcutbench.report.figures.study import Study
-from shortcutbench.report.labels import settings_of
 
 PLAIN = "erm"
 LOSS = "train.subset_loss.unbiased"
@@ -15,25 +15,31 @@ CAPTION = (
     "each seed that both runs finished. The ratio is the plain run's steps over the row's, so "
     "above 1 is faster. Steps are only as fine as the evaluations."
 )
-TRIVIAL = " * The plain run ended no better than at its first evaluation, so the ratio says little."
+TRIVIAL = "* The plain run ended no better than at its first evaluation, so the ratio says little."
 
 
-def convergence_table(study: Study) -> tuple[str, list[dict[str, str]]]:
-    """A caption, and a line for each row that has a plain run on the same model."""
+def convergence_table(study: Study) -> Table | None:
+    """A line for each row that has a plain run on the same model."""
     lines = []
     for series in study.series:
         if series.settings.get("method") != PLAIN and (plain := _plain_twin(series, study)):
             lines.append(_line(series, plain))
-    is_trivial = any("*" in line["Ratio"] for line in lines)
-    return CAPTION + (TRIVIAL if is_trivial else ""), lines
+    if not lines:
+        return None
+    return Table(
+        f"The convergence ratio on {study.title}. {CAPTION}",
+        [Column(title, numeric=title == "Median ratio") for title in lines[0]],
+        [Line(line["Row"], [*map(Cell, line.values())]) for line in lines],
+        [TRIVIAL] if any("*" in line["Ratio"] for line in lines) else [],
+    )
 
 
 def _plain_twin(series: Series, study: Study) -> Series | None:
     """Of several, that with the most alike recipe, and then the best validation score."""
-    own = settings_of(series.row.info)
+    own = series.row.settings
 
     def likeness(other: Series) -> tuple[int, tuple[int, float]]:
-        theirs = settings_of(other.row.info)
+        theirs = other.row.settings
         recipe = [path for path in own.keys() | theirs.keys() if path.startswith("train.")]
         return -sum(own.get(path) != theirs.get(path) for path in recipe), other.merit
 

@@ -3,10 +3,11 @@
 import logging
 import re
 import textwrap
+import unicodedata
 from functools import cache
 
 from matplotlib import font_manager
-from matplotlib.figure import Figure
+from matplotlib.artist import Artist
 from matplotlib.text import Text
 
 FONT = "DejaVu Sans"
@@ -21,14 +22,16 @@ logger = logging.getLogger(__name__)
 def wrapped(name: str, width: int) -> str:
     """A long name loses its middle, since its end may tell it apart or mark missing seeds."""
     text = _printable(" ".join(name.split()))
+    if wide := sum(unicodedata.east_asian_width(character) == "W" for character in text):
+        width = width * len(text) // (len(text) + wide)
     lines = textwrap.wrap(BRACKETED.sub(lambda part: part[0].replace(" ", GLUE), text), width)
     if len(lines) > MOST_LINES:
         lines = [*lines[: MOST_LINES - 2], f"{lines[MOST_LINES - 2]} …", lines[-1]]
     return "\n".join(lines).replace(GLUE, " ")
 
 
-def choose_fonts(figure: Figure) -> None:
-    for text in figure.findobj(Text):
+def choose_fonts(artist: Artist) -> None:
+    for text in artist.findobj(Text):
         if others := {_family_with(c) or FONT for c in text.get_text()} - {FONT}:
             text.set_fontfamily([FONT, *sorted(others)])
 

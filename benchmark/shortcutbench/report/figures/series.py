@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from shortcutbench.errors import InputError, summarize
@@ -81,11 +80,11 @@ class Series:
         return self.label if seeds == asked else f"{self.label} ({seeds} of {asked} seeds)"
 
 
-def read_runs(row: Row, records: Mapping[str, Record]) -> list[Run]:
+def read_runs(row: Row) -> list[Run]:
     return [
-        Run(trial.info.config["seed"], trial.result, _history(records[trial.info.key]))
+        Run(trial.info.config["seed"], trial.result, _history(trial.record))
         for trial in row.chosen
-        if trial.result and trial.status == "finished"
+        if trial.record and trial.result and trial.status == "finished"
     ]
 
 
@@ -96,6 +95,7 @@ def _history(record: Record) -> list[Evaluation]:
             | {k: v for k, v in line.items() if v is not None and math.isfinite(v)}
             for line in record.history()
         ]
-    except (InputError, KeyError, TypeError, ValueError) as error:
-        logger.warning("%s is damaged (%s)", record.folder / HISTORY, summarize(error))
+    except (InputError, KeyError, OSError, OverflowError, TypeError, ValueError) as error:
+        path = record.folder / HISTORY
+        logger.warning("%s is damaged (%s). Its curves are left out.", path, summarize(error))
         return []

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from shortcutbench.report.columns import Metric
+from shortcutbench.report.figures.lettering import wrapped
 from shortcutbench.report.figures.names import numbered, short_labels, slug
 from shortcutbench.report.figures.series import Series, read_runs
 from shortcutbench.report.figures.style import COLOURS, Look
-from shortcutbench.report.labels import Flat, assignments, distinguishing, settings_of
+from shortcutbench.report.labels import Flat, assignments, distinguishing
 from shortcutbench.report.rows import Row, choose, read_rows
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.formats import TrialInfo
@@ -18,11 +20,13 @@ T = TypeVar("T")
 
 ALPHA, BETA = "method.alpha", "method.beta"
 KNOWN, CHALLENGE = "val.acc", "test.acc"
+MOST_METRICS = 3
 QUANTITIES = {
     "acc": "accuracy",
     "worst_group_acc": "worst-group accuracy",
     "worst_class_acc": "worst-class accuracy",
     "train_weighted_acc": "train-weighted accuracy",
+    "mean_group_acc": "group-mean accuracy",
     "auroc": "AUROC",
     "mcc": "Matthews correlation",
 }
@@ -73,17 +77,18 @@ class Study:
 
     @cached_property
     def metrics(self) -> list[str]:
-        """The headline results."""
+        """The headline results, which are all percentages."""
         usual = [f"{self.split}.worst_group_acc", self.average]
         selected = [f"{self.split}.{self.rule}"] if self.rule in ("auroc", "mcc") else []
-        return self.info.columns or [*selected, *usual]
+        own = [c for c in self.info.columns if (metric := Metric.parse(c)) and not metric.is_loss]
+        return own[:MOST_METRICS] or [*selected, *usual]
 
     def axis(self, metric: str) -> str:
         split, _, name = metric.partition(".")
         splits = {"val": "Validation", "test": "Test"}
         if self.has_challenge_set and name == "acc":
             splits = {"val": "In-distribution", "test": "Challenge"}
-        return f"{splits.get(split, split)} {QUANTITIES.get(name, name)} (%)"
+        return wrapped(f"{splits.get(split, split)} {QUANTITIES.get(name, name)} (%)", 40)
 
     def logs(self, metric: str) -> bool:
         return any(series.logs(metric) for series in self.series)
@@ -125,7 +130,6 @@ def pages(items: Sequence[T], most: int) -> list[Sequence[T]]:
 
 
 def read_studies(sweeps: Sequence[SweepFolder]) -> list[Study]:
-    records = {record.info.key: record for sweep in sweeps[::-1] for record in sweep.records()}
     blocks = defaultdict(list)
     for draws in read_rows(sweeps):
         row = choose(draws, draws[0][0].info.first_rule)
@@ -134,20 +138,19 @@ def read_studies(sweeps: Sequence[SweepFolder]) -> list[Study]:
     stems = [f"{slug(ground['dataset'])}-{slug(ground['model.backbone'])}" for ground in grounds]
     studies = []
     for rows, ground, stem in zip(blocks.values(), grounds, numbered(stems, "{}-{}"), strict=True):
-        labels = short_labels([row.compared for row in rows])
+        labels = short_labels([{"method": row.settings["method"]} | row.compared for row in rows])
         series = [
-            Series(row, label, Look(index), read_runs(row, records))
+            Series(row, label, Look(index), read_runs(row))
             for index, (row, label) in enumerate(zip(rows, labels, strict=True))
         ]
-        tunings = {row.info.config["model"]["tuning"]["name"] for row in rows}
+        tunings = {row.settings["model.tuning"] for row in rows}
         title = ", ".join([*_names(ground, grounds), *(tunings if len(tunings) == 1 else ())])
         studies.append(Study(title, stem, series))
     return studies
 
 
 def _ground(row: Row) -> Flat:
-    settings = settings_of(row.info)
-    shared = {k: v for k, v in settings.items() if k.startswith(("dataset", "model.backbone"))}
+    shared = {k: v for k, v in row.settings.items() if k.startswith(("dataset", "model.backbone"))}
     return shared | {"select": row.rule}
 
 

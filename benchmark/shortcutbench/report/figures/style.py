@@ -7,9 +7,10 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
-from shortcutbench.report.figures.lettering import FONT, wrapped
+from shortcutbench.report.figures.lettering import FONT, choose_fonts, wrapped
 
 WIDTH = 6.75
 """Inches: the text width of a two-column paper."""
@@ -27,7 +28,8 @@ SETTINGS: dict[str, Any] = {
     "legend.fontsize": 7.5,
     "legend.frameon": False,
     "legend.handlelength": 3,
-    "legend.columnspacing": 1.5,
+    "legend.columnspacing": 1.2,
+    "legend.borderpad": 0.6,  # Twice this is the spacing, so one column's width tells how many fit.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -104,12 +106,17 @@ def small_multiples(titles: Sequence[str], x: str, y: str) -> tuple[Figure, list
 
 def add_legend(figure: Figure, entries: Sequence[tuple[str, dict[str, Any]]]) -> None:
     """Below the panels, where it can cover no data. The figure grows to hold it."""
-    room = int(LINE_LENGTH * figure.get_figwidth() / WIDTH)
     labels = [wrapped(label, 42) for label, _ in entries]
-    longest = max(len(line) for label in labels for line in label.split("\n"))
-    lines = -(-len(labels) // max(1, room // (longest + 8)))
     handles: list[Artist] = [Line2D([], [], **look) for _, look in entries]
-    legend = figure.legend(
-        handles, labels, loc="outside lower center", ncols=-(-len(labels) // lines)
-    )
-    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
+
+    def place(columns: int) -> Legend:
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+        choose_fonts(legend)
+        return legend
+
+    one_column = place(1)
+    fitting = max(1, int(figure.bbox.width / (one_column.get_window_extent().width)))
+    one_column.remove()
+    lines = -(-len(labels) // fitting)
+    height = place(-(-len(labels) // lines)).get_window_extent().height
+    figure.set_figheight(figure.get_figheight() + height / figure.dpi)
