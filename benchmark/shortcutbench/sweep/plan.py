@@ -1,8 +1,9 @@
 """From validated runs to keyed trials: this is where data and backbones are first looked at."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from shortcutbench.evaluate.metrics import Metrics
 from shortcutbench.files import cache_folder
 from shortcutbench.hashing import digest
 from shortcutbench.models.model import SIZE_KEYS, Model
-from shortcutbench.models.source import find_backbone
+from shortcutbench.models.source import BackboneSource, find_backbone
 from shortcutbench.models.tuning import Tuning
 from shortcutbench.store.formats import Manifest
 from shortcutbench.store.recording import describe
@@ -62,11 +63,13 @@ class Plan:
 class Planner:
     """Reads each dataset and finds each backbone once."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(
+        self, machine: Machine, find: Callable[[str, Path], BackboneSource] = find_backbone
+    ) -> None:
         self._machine = machine
         self._cache = cache_folder()
         self._loaded: dict[str, tuple[Data, Metrics]] = {}
-        self._find_backbone = cache(find_backbone)
+        self._find_backbone = cache(find)
 
     def plan(self, name: str, rows: Iterable[Iterable[RunSettings]]) -> Plan:
         trials: dict[str, Trial] = {}
