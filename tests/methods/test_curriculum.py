@@ -130,7 +130,8 @@ def test_a_matched_budget_sees_about_as_many_examples_as_the_baseline(trial):
 @pytest.mark.parametrize("steps", [12, 60])
 def test_a_budget_of_steps_is_spent_from_easy_to_hard(trial, steps):
     recipe = {"steps": steps, "batch_size": 64}
-    loop, batches, _ = seen_batches(trial("curriculum", train=recipe, method__rounds=4))
+    method = {"name": "curriculum", "rounds": 4, "auxiliary": {"train": {"epochs": 6}}}
+    loop, batches, _ = seen_batches(trial(method, train=recipe))
     scores = loop._method._pacing.scores
     assert len(batches) == steps
     first, last = (scores[np.concatenate(part)].mean() for part in (batches[:2], batches[-2:]))

@@ -178,5 +178,5 @@ def test_tunings_that_cannot_work_say_why(trial, text_trial):
         trial(tuning="lora", backbone="hf_resnet").build_model()
     with pytest.raises(InputError, match="no place for 1 per layer in ResNetModel"):
         trial(tuning="adapter", backbone="hf_resnet").build_model()
-    with pytest.raises(InputError, match="target_rank: found 8. Make it less than rank"):
+    with pytest.raises(InputError, match=r"target_rank: found 8\. Make it less than rank"):
         text_trial(tuning={"name": "adalora", "rank": 8})

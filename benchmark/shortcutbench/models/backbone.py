@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from shortcutbench.errors import InputError, summarize
+from shortcutbench.models.dropout import quicken_dropout
 
 
 class Backbone(nn.Module, ABC):
@@ -29,6 +30,7 @@ class Backbone(nn.Module, ABC):
     def train_within(self, checkpoint_activations: bool) -> None:
         """Prepare for something inside the network to train. That turns its dropout on."""
         self.frozen = False
+        quicken_dropout(self.network)
         if checkpoint_activations:
             try:
                 self.checkpoint_activations()

@@ -83,6 +83,11 @@ def _attend(attention: Any, mask: Tensor, *query_key_value: Tensor) -> Tensor:
         part.unflatten(-1, (attention.num_attention_heads, -1)).transpose(1, 2)
         for part in query_key_value
     )
-    dropout = attention.dropout.p if attention.training else 0.0
-    attended = scaled_dot_product_attention(query, key, value, mask[:, None, None], dropout)
+    mask, dropout = mask[:, None, None], attention.dropout.p if attention.training else 0.0
+    if dropout and query.is_cpu:  # There torch has no fused attention with dropout.
+        blocked = torch.zeros_like(mask, dtype=query.dtype).masked_fill_(~mask, -torch.inf)
+        scores = (query * attention.scaling @ key.mT).add_(blocked)
+        attended = attention.dropout(scores.softmax(-1)) @ value
+    else:
+        attended = scaled_dot_product_attention(query, key, value, mask, dropout)
     return attended.transpose(1, 2).flatten(2).flatten(0, 1)
