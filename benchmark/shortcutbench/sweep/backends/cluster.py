@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
 from shortcutbench.data.dataset import FolderDataset
+from shortcutbench import plain
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.files import cache_folder, data_folder
 from shortcutbench.sweep.backends.base import Backend
@@ -28,9 +29,10 @@ class Cluster(Backend):
         _check_reachable(address)
         modules = {__name__, *(plugin.__module__ for plugin in plugins)}
         code = sorted({_location(module.partition(".")[0]) for module in modules})
-        folders = {"BENCH_CACHE": str(cache_folder()), "BENCH_DATA": str(data_folder())}
+        variables = {"BENCH_CACHE": str(cache_folder()), "BENCH_DATA": str(data_folder())}
+        variables[plain.VARIABLE] = "0" if plain.fast_paths_on() else "1"
         session = ray_session(
-            address=address, runtime_env={"py_modules": code, "env_vars": folders}
+            address=address, runtime_env={"py_modules": code, "env_vars": variables}
         )
         try:
             self.enter_context(session)

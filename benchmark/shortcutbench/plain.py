@@ -1,0 +1,10 @@
+"""The switch from every fast path back to the plain code that it is tested against."""
+
+import os
+
+VARIABLE = "BENCH_PLAIN"
+
+
+def fast_paths_on() -> bool:
+    """False under BENCH_PLAIN=1. Both ways agree up to rounding, so no key holds the answer."""
+    return os.environ.get(VARIABLE, "") in ("", "0")
