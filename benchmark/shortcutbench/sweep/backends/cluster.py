@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
-from shortcutbench.data.dataset import FolderDataset
 from shortcutbench import plain
+from shortcutbench.data.dataset import FolderDataset
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.files import cache_folder, data_folder
 from shortcutbench.sweep.backends.base import Backend
