@@ -1,7 +1,7 @@
 """A benchmark suite for training models that do not rely on shortcuts.
 
-The names below are the public API, for running sweeps and writing plugins; the submodules are not.
-They load on first use, because importing torch takes seconds.
+The names below are the public API, for running sweeps, using exported models and writing plugins;
+the submodules are not. They load on first use, because importing torch takes seconds.
 """
 
 from importlib import import_module
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shortcutbench.models.classifier import Classifier as Classifier
     from shortcutbench.models.tuning import Tuning as Tuning
     from shortcutbench.models.wording import Wording as Wording
+    from shortcutbench.ship.predictor import load as load
     from shortcutbench.train.batch import Batch as Batch
     from shortcutbench.train.batch import group_means as group_means
     from shortcutbench.train.learner import Learner as Learner
@@ -61,6 +62,7 @@ _MODULES = {
     "Tuning": "models.tuning",
     "Wording": "models.wording",
     "group_means": "train.batch",
+    "load": "ship.predictor",
     "read_table": "data.tables",
     "read_trials": "api.trials",
     "run_sweep": "api.sweeps",
