@@ -1,6 +1,7 @@
 """Classes and groups, from the words or numbers in a table's columns."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from shortcutbench import Data, InputError
 from shortcutbench_datasets._examples import Row, by_class
+from shortcutbench_datasets._rows import warn_of
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -55,12 +57,18 @@ def _values(rows: Sequence[Row], column: str) -> tuple[list[str], NDArray[np.int
     spellings: dict[str, str] = {}
     for name in dict.fromkeys(cells):
         # Single letters in both cases can well be classes of their own.
-        if (first := spellings.setdefault(name.casefold(), name)) != name and len(name) > 1:
+        is_letter = len(name) == 1 and name.isalpha()
+        plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if (first := spellings.setdefault(plain, name)) != name and not is_letter:
             problem = f"{column} is {name!r} here, and {first!r} above. Spell them alike."
             raise rows[cells.index(name)].error(problem)
     names = sorted({*cells}, key=lambda name: (name.casefold(), name))
-    if all(map(NUMBER.fullmatch, names)):
+    words = [name for name in names if not NUMBER.fullmatch(name)]
+    if not words:
         names.sort(key=float)
+    elif len(words) < len(names) / 2:
+        odd = [row for row, cell in zip(rows, cells, strict=True) if cell == words[0]]
+        warn_of("kept", odd, f"with {words[0]!r} as a value of its own among {column}'s numbers")
     codes = {name: code for code, name in enumerate(names)}
     return names, np.array([codes[cell] for cell in cells])
 

@@ -48,7 +48,7 @@ class TextTask(SplitFiles):
         )
 
     def rows(self, path: Path) -> list[Row]:
-        return read_table(path, [*self.text_columns, self.label_column], quotes=False)
+        return read_table(path, [*self.text_columns, self.label_column])
 
     def labelled(self, rows: list[Row]) -> list[Row]:
         keep = [row.name(self.label_column[0]) not in UNLABELLED for row in rows]

@@ -55,7 +55,7 @@ class FEVER(TextTask):
 
     def rows(self, path: Path) -> list[Row]:
         columns = [*self.text_columns, self.label_column]
-        return read_table(path, columns, quotes=False, advice=RAW_RELEASE)
+        return read_table(path, columns, advice=RAW_RELEASE)
 
     def published_sizes(self) -> dict[str, int]:
         return {"train": 242_911, "val": 16_664, "test": 717}

@@ -47,7 +47,7 @@ class CoLA(TextTask):
     def rows(self, path: Path) -> list[Row]:
         # GLUE's files have no header.
         columns, unused = ["source", "label", "mark", "sentence"], ["source", "mark"]
-        return read_table(path, columns, optional=unused, unnamed=len(columns), quotes=False)
+        return read_table(path, columns, optional=unused, unnamed=len(columns))
 
     def published_sizes(self) -> dict[str, int]:
         return {"train": 8551, "val": 1043}

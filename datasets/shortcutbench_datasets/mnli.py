@@ -70,7 +70,7 @@ class MNLI(TextTask):
 
     def read(self, split: str, path: Path) -> Split:
         columns = [*self.text_columns, self.label_column]
-        rows = self.labelled(read_table(path, columns, optional=["heuristic"], quotes=False))
+        rows = self.labelled(read_table(path, columns, optional=["heuristic"]))
         is_hans = all("heuristic" in row.cells for row in rows)
         if is_hans and split in ("train", "val"):
             raise InputError(f"{path} is HANS, which never trains or selects. Make it `test`.")

@@ -76,7 +76,7 @@ class QQP(TextTask):
         return examples
 
     def rows(self, path: Path) -> list[Row]:
-        # Quora's own file has quoted cells, and GLUE's first edition has broken rows.
+        # GLUE's first edition has broken rows.
         rows = read_table(path, [*self.text_columns, self.label_column], skip_broken=True)
         questions = [names[0] for names in self.text_columns]
         for row in rows:

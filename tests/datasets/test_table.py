@@ -126,7 +126,9 @@ def test_every_format_is_the_same_data(file):
     assert all(load(name).card == load(file).card for name in ("t.jsonl", "t.parquet", "t.tsv.gz"))
 
 
-@pytest.mark.parametrize("texts", [['"Open', "middle", 'shut"'], ['"Whole"', 'a "b" c', "d"]])
+@pytest.mark.parametrize(
+    "texts", [['"Open', "middle", 'shut"'], ['"Whole, one"', 'a "b" c'], ['"Whole"', "d"]]
+)
 def test_quotes_in_an_unquoted_tsv_file_are_text(tmp_path, texts):
     rows = [f"{text}\t{n % 2}\ttrain" for n, text in enumerate(texts)]
     write_lines(tmp_path / "t.tsv", ["text\tlabel\tsplit", *rows, "last\t0\tval"])
@@ -177,6 +179,11 @@ def test_a_wrong_setting_is_explained(show, file, settings, message):
     if settings.get("label") == "review":
         rewrite(file, lambda text: text.replace("EU", "NA"))
     assert message in show(file, **settings).refusal()
+
+
+def test_a_word_among_numbers_is_pointed_out(show, file):
+    rewrite(file, lambda text: text.replace("null,10", "null,#N/A"))
+    assert "kept 1 row with '#N/A' as a value of its own" in show(file, **COLUMNS).err
 
 
 def test_an_id_column_as_the_attribute_meets_the_limit_on_groups(show, tmp_path):

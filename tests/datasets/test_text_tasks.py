@@ -1,9 +1,11 @@
+import csv
 import gzip
 import json
 from functools import partial
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -177,6 +179,14 @@ def test_quoras_own_file_is_unquoted_and_divided(show, tmp_path):
     train, val = ({*data.splits[name].inputs.first} for name in ("train", "val"))
     assert not train & val
     assert train | val < {f'Is "{n}"\nodd?' for n in range(100)}
+
+
+def test_a_glue_file_that_pandas_saved_again_is_the_same_data(tmp_path):
+    dataset = registry.load("datasets", "rte")(root=write_glue("rte", tmp_path))
+    clean, dev = dataset.load().card, tmp_path / "RTE/dev.tsv"
+    pd.read_csv(dev, sep="\t", quoting=csv.QUOTE_NONE).to_csv(dev, sep="\t")
+    assert '"""A' in dev.read_text()
+    assert dataset.load().card == clean
 
 
 def test_cola_loads_with_a_header_too(tmp_path):

@@ -18,13 +18,13 @@ logger = logging.getLogger("shortcutbench.datasets")
 
 
 def read_delimited(
-    path: Path, columns: Columns, unnamed: int, titled: bool, quotes: bool, skip_broken: bool
+    path: Path, columns: Columns, unnamed: int, titled: bool, skip_broken: bool
 ) -> Iterator[Row]:
     csv.field_size_limit(MAX_LINE_BYTES)
     lines = list(read_lines(path))
     header = find_header(path, lines, columns, unnamed, titled)
     positions = columns.find(header.names, f"{path}, line {header.line}")
-    if header.delimiter == "\t" and not (quotes and _is_quoted(path, lines, header)):
+    if header.delimiter == "\t" and not _is_quoted(path, lines, header):
         rows = _split_at_tabs(lines, header)
     else:
         rows = _parse_quoted(path, lines, header)
@@ -58,7 +58,11 @@ def _is_quoted(path: Path, lines: list[str], header: Header) -> bool:
     """
     if all(header.fits(cells) for _, cells in _split_at_tabs(lines, header)):
         cells = (cell for line in lines if '"' in line for cell in line.split("\t"))
-        return all(re.fullmatch(QUOTED, cell.strip(" ")) for cell in cells if '"' in cell)
+        quoted = [cell.strip(" ") for cell in cells if '"' in cell]
+        # A writer quotes every cell, the header's too, or only those that give it a reason.
+        has_reason = header.line > 0 and '"' in lines[header.line - 1]
+        has_reason = has_reason or any('""' in cell or "," in cell for cell in quoted)
+        return has_reason and all(re.fullmatch(QUOTED, cell) for cell in quoted)
     try:
         return all(header.fits(cells) for _, cells in _parse_quoted(path, lines, header))
     except InputError:

@@ -82,7 +82,7 @@ def _read(path: Path, roughly: bool = False) -> Image.Image:
                 raise Image.DecompressionBombError
             if roughly:
                 image.draft(None, (1, 1))
-            return _in_rgb(ImageOps.exif_transpose(image))
+            return in_rgb(ImageOps.exif_transpose(image))
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down.") from error
     except (OSError, SyntaxError, ValueError) as error:
@@ -92,7 +92,7 @@ def _read(path: Path, roughly: bool = False) -> Image.Image:
         ) from error
 
 
-def _in_rgb(image: Image.Image) -> Image.Image:
+def in_rgb(image: Image.Image) -> Image.Image:
     """Pillow alone would clip deep greys to white, and show the colours under transparency."""
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit values have no known range, so save it with 8 or 16 bits")

@@ -40,7 +40,7 @@ def read_lines(path: Path) -> Iterator[str]:
 def _decoded(raw: bytes, path: Path, number: int) -> str:
     try:
         # UTF-16 without a byte-order mark would pass for UTF-8 that is full of zeros.
-        if b"\0" not in raw:
+        if number > 1 or b"\0" not in raw:
             return raw.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
         pass

@@ -19,7 +19,6 @@ def read_table(
     advice: str = "",
     unnamed: int = 0,
     titled: bool = False,
-    quotes: bool = True,
     skip_broken: bool = False,
 ) -> list[Row]:
     """The named columns of a table, without its blank rows.
@@ -35,8 +34,8 @@ def read_table(
 
     The other options are for delimited text. The header may leave out the first `unnamed` of
     `columns`, which then begin each row; if that is all of them, the file needs no header. Lines
-    above the header are refused, unless `titled`. Without `quotes`, a quote in a TSV file is always
-    part of the text. `skip_broken` drops rows with too few or too many cells, and warns of them.
+    above the header are refused, unless `titled`. `skip_broken` drops rows with too few or too many
+    cells, and warns of them.
     """
     known = [(names,) if isinstance(names, str) else names for names in [*columns, *optional]]
     spellings = {names[0]: [name.strip().lower() for name in names] for names in known}
@@ -53,7 +52,7 @@ def read_table(
     elif suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a spreadsheet. Save it as CSV, in UTF-8.")
     else:
-        rows = list(read_delimited(path, wanted, unnamed, titled, quotes, skip_broken))
+        rows = list(read_delimited(path, wanted, unnamed, titled, skip_broken))
     if not rows:
         raise InputError(f"{path} has no rows under its header. Restore the file.")
     if unique:
