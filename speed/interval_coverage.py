@@ -68,7 +68,7 @@ def simulate(
     for baseline, *others in experiments(world, seeds, 1 + rivals, runs, resamples):
         own = interval(baseline)
         leads = [interval(other, baseline, comparisons=rivals) for other in others]
-        held.append(own.low <= truth <= own.high)
+        held.append(own.low <= float(truth) <= own.high)
         alarms.append(any(not lead.low <= 0 <= lead.high for lead in leads))
     return float(np.mean(held)), float(np.mean(alarms))
 

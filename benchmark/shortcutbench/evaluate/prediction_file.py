@@ -155,7 +155,7 @@ def _probabilities(rows: Sequence[Row], columns: dict[str, str], classes: list[s
     totals = given.sum(axis=1)
     if len(columns) == 1:
         return np.stack([totals if name in columns else 1 - totals for name in classes], axis=1)
-    for n in np.flatnonzero(abs(totals - 1) > ROUNDING * len(columns)):
+    for n in np.flatnonzero(abs(totals - 1) > ROUNDING * len(columns)).tolist():
         raise rows[n].error(f"the probabilities add up to {totals[n]:.3g}. Give all the classes'.")
     own = dict(zip(columns, given.T, strict=True))
     return np.stack([own.get(name, 0 * totals) for name in classes], axis=1)

@@ -1,6 +1,7 @@
 """The cells under a table's metrics."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean, median
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from shortcutbench.report.uncertainty import Uncertainty
 
 NOTHING = "n/a"
-AVERAGES = {"mean": fmean, "median": median}
+AVERAGES: dict[str, Callable[[list[float]], float]] = {"mean": fmean, "median": median}
 
 Scores = dict[tuple[int, str, Metric], Cell]
 """By line number, block and metric."""

@@ -18,7 +18,7 @@ def provenance(device: str, data_fingerprint: str) -> Provenance:
     cpu = f"cpu ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
     return Provenance(
         started=time.time(),
-        versions=_versions(),
+        versions=versions(),
         commit=_commit(),
         device=cpu if device == "cpu" else torch.cuda.get_device_name(device),
         threads=torch.get_num_threads(),
@@ -27,7 +27,7 @@ def provenance(device: str, data_fingerprint: str) -> Provenance:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     installed = {name: found.version for name in PACKAGES for found in distributions(name=name)}
     return {"python": platform.python_version(), **installed}
 
