@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-cluster lint speed lock
+RESULTS := $(patsubst results/%/sweep.json,%,$(wildcard results/*/sweep.json))
+COMPARED := --intervals --baseline erm
+
+.PHONY: demo test test-cluster lint tables figures speed lock
 
 demo: $(INSTALLED)
 	$(BIN)/bench sweep sweeps/cpt_c_grid.yaml
@@ -20,9 +23,24 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# tests/test_results.py fails when the committed files differ from these.
+tables: $(INSTALLED)
+	set -e; for name in $(RESULTS); do \
+	  cp $$(find sweeps -name $$name.yaml) results/$$name/sweep.yaml; \
+	  $(BIN)/bench table results/$$name > results/$$name/table.md; \
+	  $(BIN)/bench table results/$$name --format latex > results/$$name/table.tex; \
+	  $(BIN)/bench table results/$$name $(COMPARED) > results/$$name/intervals.md; \
+	done
+
+figures: $(INSTALLED)
+	set -e; for name in $(RESULTS); do \
+	  $(BIN)/bench report results/$$name --out results/$$name/report; \
+	done
+
 speed: $(INSTALLED)
 	$(BIN)/python speed/cpt_step.py
 	$(BIN)/python speed/sweep_overhead.py
+	$(BIN)/python speed/table_time.py
 
 # The lock file serves as constraints, so that each platform installs only what it needs of it.
 $(INSTALLED): pyproject.toml requirements.lock
