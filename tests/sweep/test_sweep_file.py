@@ -128,3 +128,10 @@ def test_a_file_as_windows_saves_it_and_with_anchors_is_the_same_sweep(sweep_fil
     file = sweep_file("runs:\n  - method: &m {name: cpt, form: epo}  \n  - method: {<<: *m}")
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert plan(file).manifest == clean
+
+
+def test_a_name_laid_over_a_grid_of_names_gives_one_row(sweep_file):
+    file = sweep_file("method: {grid: [erm, group_dro, {name: cpt, form: epo}]}")
+    ((cpt,),) = read_sweep(file, ["method=cpt"]).rows
+    ((mgda,),) = read_sweep(sweep_file("method: {grid: [erm, cpt]}"), ["method=mgda"]).rows
+    assert (cpt.method.form, mgda.method.name) == ("epo", "mgda")

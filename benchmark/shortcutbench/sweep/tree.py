@@ -97,7 +97,9 @@ def lay_over(base: Node | None, top: Node) -> Node:
     if not isinstance(top, Block):
         return top
     if isinstance(base, Options):
-        return replace(base, options=tuple(lay_over(option, top) for option in base.options))
+        # Options that are replaced whole would only repeat one another.
+        kept = [node for option in base.options if (node := lay_over(option, top)) is not top]
+        return replace(base, options=tuple(kept)) if kept else top
     if not isinstance(base, Block):
         return top
     old_name, new_name = base.value("name"), top.value("name")
