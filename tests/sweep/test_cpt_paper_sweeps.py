@@ -1,4 +1,4 @@
-"""The sweeps at the paper's scale are too large to run, so they are planned and tried in small."""
+"""The CPT paper's sweeps are too large to run, so they are planned and tried in small."""
 
 import math
 from functools import cache, partial
@@ -11,7 +11,7 @@ from harness import plan, train
 from shortcutbench.sweep.sweep_file import read_sweep
 
 FOLDER = Path(__file__).parents[2] / "sweeps" / "paper"
-FILES = sorted(path.stem for path in FOLDER.glob("*.yaml"))
+FILES = sorted(path.stem for path in FOLDER.glob("cpt_*.yaml"))
 
 RESNET = "timm:resnet50.tv_in1k"
 VIT = "timm:vit_base_patch16_224.orig_in21k"

@@ -1,0 +1,19 @@
+# The Curriculum Debiasing paper's Table 7: the reverse order, on Llama-3.2-1B. Its weights are
+# gated: accept Meta's licence on the Hugging Face hub, and log in.
+name: curriculum_table7
+dataset: {grid: [mnli, fever]}
+model: {backbone: "hf:meta-llama/Llama-3.2-1B", tuning: {name: lora, rank: 4}}
+train:
+  epochs: 5
+  batch_size: 8
+  optimizer: adamw
+  lr: {choice: [2e-5, 1e-4, 5e-4]}  # The paper tunes in this range, and gives no values.
+  weight_decay: 0.01
+  schedule: linear  # Ours, as is the warm-up.
+  warmup: 0.06
+seeds: [0, 1, 2]
+search: {draws: 3}
+table: {layout: curriculum_table7, published: true}
+runs:
+  - method: erm
+  - method: {name: curriculum, reverse: {grid: [true, false]}}
