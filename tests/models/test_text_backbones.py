@@ -34,14 +34,24 @@ def test_features_are_those_that_transformers_gives_each_example_alone(text_tria
 
 
 @pytest.mark.parametrize("name", ["hf_bert", "hf_roberta"])
-def test_skipping_the_padding_changes_no_gradient(text_trial, name):
-    planned = text_trial(tuning="full", backbone=name)
-    model, gradients = planned.build_model(), []
-    assert model.encoder.packs
-    for model.encoder.packs in (True, False):
+def test_skipping_the_padding_changes_no_gradient(text_trial, name, monkeypatch):
+    planned, gradients = text_trial(tuning="full", backbone=name), []
+    for plain in (0, 1):
+        monkeypatch.setenv("BENCH_PLAIN", str(plain))
+        model = planned.build_model()
+        assert model.encoder.packs != plain
         loss = model(batch_for(planned)).logits.square().sum()
         gradients.append(torch.autograd.grad(loss, [*model.trainable.values()]))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+def test_attention_under_a_vanishing_dropout_is_the_fused_one(text_trial):
+    planned = text_trial(tuning="full")
+    model = planned.build_model().train()
+    fused = model(batch_for(planned)).features
+    for layer in model.encoder.network.encoder.layer:
+        layer.attention.self.dropout.p = 1e-12
+    torch.testing.assert_close(model(batch_for(planned)).features, fused, atol=1e-5, rtol=1e-4)
 
 
 def test_dropout_acts_in_training_only_and_not_under_a_bare_head(text_trial):

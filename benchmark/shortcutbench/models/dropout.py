@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from shortcutbench.plain import fast_paths_on
+
 LEVELS = 2**16
 """Each element takes 16 random bits, so the rate is rounded to a multiple of 1 / LEVELS."""
 
@@ -22,5 +24,5 @@ class QuickDropout(nn.Dropout):
 
 def quicken_dropout(network: nn.Module) -> None:
     for name, layer in [*network.named_modules()]:
-        if type(layer) is nn.Dropout:
+        if type(layer) is nn.Dropout and fast_paths_on():
             network.set_submodule(name, QuickDropout(layer.p).train(layer.training))

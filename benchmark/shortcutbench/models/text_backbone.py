@@ -10,6 +10,7 @@ from shortcutbench.errors import SettingError
 from shortcutbench.models.backbone import Backbone
 from shortcutbench.models.packing import PACKABLE, first_position, packed_first_tokens
 from shortcutbench.models.tokens import PADDING
+from shortcutbench.plain import fast_paths_on
 
 
 class TextBackbone(Backbone):
@@ -21,7 +22,8 @@ class TextBackbone(Backbone):
         super().__init__(network)
         self.width: int = network.config.hidden_size
         self.is_decoder = any(getattr(part, "is_causal", False) for part in network.modules())
-        self.packs = network.config.model_type in PACKABLE and not self.is_decoder
+        is_packable = network.config.model_type in PACKABLE and not self.is_decoder
+        self.packs = is_packable and fast_paths_on()
         """Whether to skip the padding, instead of running transformers' own forward pass."""
         self.virtual_tokens = 0
         self._recomputes = False
