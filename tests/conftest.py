@@ -31,6 +31,7 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("BENCH_DATA", str(tmp_path / "data"))
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     torch.set_num_threads(1)
+    registry.use_only([])
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from typing import Self
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.files import absolute
 from shortcutbench.hashing import digest
+from shortcutbench.plugin_mistakes import explain_bare_attribute
 from shortcutbench.settings import Plugin
 
 VERSION_DIGITS = 8
@@ -72,6 +73,8 @@ class PluginFile:
         problem, remedy = summarize(error), "Correct the file."
         if isinstance(error, SyntaxError) and not lines:
             lines, problem = [error.lineno], f"{type(error).__name__}: {error.msg}"
+        elif explained := explain_bare_attribute(error):
+            problem, remedy = explained
         elif isinstance(error, ImportError):
             remedy = "Install what it needs, or correct the import."
             if "relative" in str(error) or (self.path.parent / f"{error.name}.py").exists():

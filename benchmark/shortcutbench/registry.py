@@ -1,7 +1,6 @@
 """Plugins by name: from packages' entry points, each loaded when asked for, and from files."""
 
 import inspect
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -11,6 +10,7 @@ from typing import Literal
 
 from shortcutbench.errors import InputError, suggest, summarize
 from shortcutbench.plugin_file import PluginFile
+from shortcutbench.plugin_mistakes import mistake_in
 from shortcutbench.settings import Plugin
 
 Kind = Literal["methods", "tunings", "datasets", "selection_rules"]
@@ -121,16 +121,8 @@ def _named_plugins(file: PluginFile) -> list[type[Plugin]]:
             f"{file.path} defines no plugin. Subclass one of {', '.join(BASES.values())} in it."
         )
     for plugin in plugins:
-        name = vars(plugin).get("name")
-        if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
-            found = "has no name" if name is None else f"is named {name!r}"
-            raise InputError(
-                f'{_where(plugin)} {found}. Give it a line such as name = "my_plugin", without an '
-                "annotation, and with only letters, digits, dashes and underscores in the name."
-            )
-        if inspect.isabstract(plugin):
-            missing = ", ".join(sorted(plugin.__abstractmethods__))
-            raise InputError(f"{_where(plugin)} does not define {missing}. Add it.")
+        if mistake := mistake_in(plugin):
+            raise InputError(f"{_where(plugin)} {mistake}")
     _check_distinct(plugins)
     return plugins
 

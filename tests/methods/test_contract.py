@@ -1,104 +1,102 @@
-"""What every registered method must do. The model that it is tried on follows from its needs."""
+"""Every installed plugin keeps the contract, and each of its checks can fail."""
+
+import json
+from functools import cache
+from pathlib import Path
 
 import pytest
-import torch
 
-from harness import DEVICES, build_stages, last_weights, same_weights, train
 from shortcutbench import registry
-from shortcutbench.train.stages import stages_of, start_loop
+from shortcutbench.contract.rig import Rig
+from shortcutbench.contract.suite import CHECKS, judge, subjects_of, verdicts
 
-METHODS = [name for name in registry.names("methods") if not name.startswith("sample_")]
-FORMS = [{"name": "cpt", "form": "epo"}, {"name": "group_dro", "form": "argmax"}]
-VARIANTS = [{"name": name} for name in METHODS] + FORMS
-every_method = pytest.mark.parametrize("method", VARIANTS, ids=lambda m: "-".join(m.values()))
-
-PROMPTS = {"name": "visual_prompt", "length": 2}
+BROKEN = Path(__file__).parents[1] / "support" / "broken_plugins.py"
+METHODS = [
+    *((name, "") for name in registry.installed("methods") if not name.startswith("sample_")),
+    ("cpt", "form=epo"),
+    ("group_dro", "form=argmax"),
+]
+INSTALLED = [
+    *(("methods", *method) for method in METHODS),
+    *((kind, n, "") for kind in ("tunings", "selection_rules") for n in registry.installed(kind)),
+    ("datasets", "colored_digits", ""),
+]
 SMALL = {"random_features": 64}
 """Settings whose defaults are too slow for a test."""
 
+BREACHES = [
+    ("peeks", "trains", "sets `needs_groups = True` sees group labels (FILE, line 24)"),
+    ("idle", "trains", "its steps changed no weight"),
+    ("unseeded", "repeats", "two runs of one trial differ"),
+    ("reseeds", "repeats", "two seeds give the same weights"),
+    ("forgets", "resumes", "it ends differently"),
+    ("rewires", "reloads", "predicts otherwise"),
+    ("assumes_pixels", "works_on_texts", "(FILE, line 113)"),
+    ("thaws", "leaves_frozen_parts", "changed, and no record would hold that"),
+    ("mixes", "allows_micro_batches", "they give other weights"),
+    ("variance", "survives_scarce_groups", "not finite"),
+    ("boasts", "declares_its_groups", "Remove `needs_groups`"),
+    ("bad_space", "has_a_valid_search_space", "rate: unknown key"),
+    ("mixing_tuning", "gives_group_gradients", "differ from separate backward passes"),
+    ("not_cacheable", "declares_its_encoder", "it overrides `build`"),
+    ("float_labels", "loads", "no integers"),
+    ("drifts", "loads_the_same", "two loads differ"),
+    ("twins", "has_distinct_ids", "2 train examples have the id 'a'"),
+    ("four_channels", "has_readable_inputs", "the train images have 4 channels"),
+    ("bad_columns", "can_be_scored", "there is no test.acc"),
+    ("unscored", "scores", "`score` returned nan"),
+    ("lowest", "prefers_higher_scores", "Negate `score`"),
+    ("secretive", "declares_validation_groups", "Set `needs_groups = True`"),
+]
+CHECKS_BY_NAME = {check.__name__: check for checks in CHECKS.values() for check in checks}
 
-@pytest.fixture
-def suited(trial):
-    """A trial of the method on a model that it can train."""
 
-    def make(method, dropout=0.1, **settings):
-        plugin = registry.load("methods", method["name"])
-        if not (plugin.needs_text_tower or plugin.needs_head == "text"):
-            return trial(method, PROMPTS | {"dropout": dropout}, **settings)
-        tuning = "head"
-        if plugin.needs_head == "text":
-            # This form of the adapter has no batch norm, and so allows micro-batches.
-            adapter = {"name": "feature_adapter", "form": "residual"}
-            tuning = adapter if plugin.needs_frozen_encoder else "projection"
-        small = {key: value for key, value in SMALL.items() if key in plugin.model_fields}
-        return trial(small | method, tuning, "clip_vit", **settings)
+@pytest.fixture(scope="module")
+def rig():
+    with Rig() as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def subject(rig):
+    @cache
+    def make(kind, name, setting):
+        plugin = registry.load(kind, name)
+        small = [f"{k}={json.dumps(v)}" for k, v in SMALL.items() if k in plugin.model_fields]
+        return subjects_of([plugin], [*small, *setting.split()], rig)[0]
 
     return make
 
 
-@every_method
-def test_the_seed_alone_decides_the_weights(suited, method):
-    first = last_weights(suited(method))
-    assert same_weights(first, last_weights(suited(method)))
-    if any(parameter.requires_grad for parameter in suited(method).build_model().parameters()):
-        assert not same_weights(first, last_weights(suited(method, seeds=[1])))
+@pytest.mark.parametrize(("kind", "name", "setting"), INSTALLED)
+def test_an_installed_plugin_keeps_the_contract(subject, kind, name, setting):
+    found = list(verdicts(subject(kind, name, setting)))
+    assert [verdict for verdict in found if verdict.status == "FAILED"] == []
+    if kind == "methods":
+        plugin = registry.load(kind, name)
+        for_images = plugin.needs_pixels or plugin.needs_text_tower or plugin.needs_head == "text"
+        expected = ["it is only for images"] * for_images + ["it has none"] * (
+            not plugin.search_space
+        )
+        assert [verdict.cause for verdict in found if verdict.status == "skipped"] == expected
 
 
-@every_method
-def test_a_killed_trial_resumes_to_the_same_end(suited, method):
-    recipe = {"steps": 8, "batch_size": 16, "lr": 0.05, "schedule": "cosine", "eval_every": 3}
-    planned = suited(method, train=recipe | {"augment": True})
-    (straight, history), (resumed, resumed_history) = train(planned), train(planned, killed_at=5)
-    assert resumed.resumed_from_step == min(5, straight.steps)
-    assert (resumed_history, resumed.events) == (history, straight.events)
-    for rule, choice in straight.choices.items():
-        again = resumed.choices[rule].snapshot
-        assert same_weights(again.weights, choice.snapshot.weights)
-        assert (again.logits["test"] == choice.snapshot.logits["test"]).all()
-
-
-@every_method
-@pytest.mark.parametrize("device", DEVICES)
-def test_absent_and_single_example_groups_keep_training_finite(suited, method, device):
-    dataset = {"name": "sample_digits", "change": "tiny_group"}
-    recipe = {"epochs": 1, "batch_size": 111}
-    if registry.load("methods", method["name"]).uses_sampler:
-        recipe["sampler"] = "natural"
-    planned = suited(method, dataset=dataset, train=recipe)
-    assert all(tensor.isfinite().all() for tensor in last_weights(planned, device).values())
-
-
-@every_method
-def test_training_reads_groups_exactly_when_the_record_says_so(suited, method):
-    shuffled = suited(method, dataset={"name": "sample_digits", "change": "train_groups"})
-    unchanged = same_weights(last_weights(suited(method)), last_weights(shuffled))
-    assert unchanged != shuffled.trains_on_groups
-
-
-@every_method
-def test_frozen_parameters_and_buffers_stay_unchanged(suited, method):
-    # Augmenting keeps the backbone in the model where its features would otherwise be cached.
-    planned = suited(method, train__augment=True)
-    build_stages(stages_of(planned))
-    pretrained = planned.build_model()
-    frozen = pretrained.state_dict().keys() - pretrained.live_state().keys()
-    loop = start_loop(planned, "cpu")
-    list(loop.run())
-    assert frozen
-    assert all(loop.model.state_dict()[k].equal(pretrained.state_dict()[k]) for k in frozen)
-
-
-@every_method
-def test_micro_batches_leave_the_update_unchanged(suited, method):
-    whole = last_weights(suited(method, dropout=0))
-    split = last_weights(suited(method, dropout=0, train__micro_batch_size=5))
-    torch.testing.assert_close(split, whole, atol=1e-4, rtol=1e-3)
-
-
-def test_no_two_methods_give_the_same_model(suited):
+def test_no_two_methods_give_the_same_model(subject):
     models = {}
-    for method in VARIANTS:
-        logits = train(suited(method))[0].choices["last"].snapshot.logits["test"]
+    for method in METHODS:
+        logits = subject("methods", *method).last.logits["test"]
         twins = [other for other, seen in models.items() if abs(seen - logits).max() < 1e-5]
         assert not twins, method
-        models[str(method)] = logits
+        models[method] = logits
+
+
+@pytest.mark.parametrize(("name", "check", "cause"), BREACHES, ids=[b[0] for b in BREACHES])
+def test_a_broken_plugin_fails_its_check(rig, name, check, cause):
+    plugins = [plugin for plugin in registry.use_file(BROKEN) if plugin.name == name]
+    verdict = judge(CHECKS_BY_NAME[check], *subjects_of(plugins, [], rig))
+    assert verdict.status == "FAILED"
+    assert cause.replace("FILE", str(BROKEN)) in verdict.cause
+
+
+def test_every_check_has_been_seen_to_fail():
+    assert {check for _, check, _ in BREACHES} == set(CHECKS_BY_NAME)

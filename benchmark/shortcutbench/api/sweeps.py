@@ -1,6 +1,7 @@
 """`shortcutbench.run_sweep`."""
 
 import logging
+import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic_core import to_jsonable_python
 
 from shortcutbench.api.trials import read_trials
 from shortcutbench.errors import InputError
+from shortcutbench.settings import Plugin
 from shortcutbench.store.tracking import resolve_uri
 from shortcutbench.sweep import CHECKPOINT_SECONDS
 from shortcutbench.sweep.jobs import Job
@@ -60,21 +61,29 @@ def run_sweep(
 
 def _layer(values: Mapping[str, Any], source: str) -> Block:
     place = Place(source, Path.cwd())
+    return read_mapping(_as_in_yaml(values, place), place)
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, type):
-            raise place.error(
-                f"found the class {value.__name__}, but a trial's key must cover all the code "
-                "that it runs. Put the class in a file, as %%writefile does, list that file "
-                "under plugins, and give the class's name here."
-            )
-        if isinstance(value, range):
-            return list(value)
-        if hasattr(value, "tolist"):
-            return value.tolist()
-        raise place.error(f"found {value!r}. Give numbers, text, paths, lists and mappings.")
 
-    return read_mapping(to_jsonable_python(dict(values), fallback=convert), place)
+def _as_in_yaml(value: Any, place: Place) -> Any:
+    if isinstance(value, type | Plugin):
+        name = (value if isinstance(value, type) else type(value)).__name__
+        raise place.error(
+            f"found the class {name}, but a trial's key must cover all the code that it runs. "
+            "Put the class in a file, as %%writefile does, list that file under plugins, and "
+            "give its `name` here."
+        )
+    if hasattr(value, "tolist"):  # NumPy's, torch's and pandas' numbers and arrays.
+        value = value.tolist()
+    match value:
+        case Mapping():
+            return {key: _as_in_yaml(item, place) for key, item in value.items()}
+        case list() | tuple() | range():
+            return [_as_in_yaml(item, place) for item in value]
+        case os.PathLike():
+            return os.fspath(value)
+        case str() | int() | float() | None:
+            return value
+    raise place.error(f"found {value!r}. Give numbers, text, paths, lists and mappings.")
 
 
 @contextmanager

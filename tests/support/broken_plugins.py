@@ -1,0 +1,197 @@
+"""A plugin file in which every plugin breaks the contract in one way."""
+
+import itertools
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from shortcutbench import Data, Dataset, ImageArrays, Method, SelectionRule, Split, Tuning
+
+CALLS = itertools.count()
+
+
+class Centre(nn.Module):
+    def forward(self, features):
+        return features - features.mean(0) if self.training else features
+
+
+class Peeks(Method):
+    name = "peeks"
+
+    def loss(self, trainer, batch):
+        return super().loss(trainer, batch) * batch.groups.max()
+
+
+class Idle(Method):
+    name = "idle"
+
+    def step(self, trainer, batch):
+        self.loss(trainer, batch)
+
+
+class Unseeded(Method):
+    name = "unseeded"
+
+    def plan(self, trainer, epoch):
+        return np.random.default_rng().permutation(len(trainer.train))
+
+
+class Reseeds(Method):
+    name = "reseeds"
+
+    def adapt(self, model, data):
+        torch.manual_seed(0)
+        for parameter in model.trainable.values():
+            nn.init.normal_(parameter, std=0.1)
+
+    def plan(self, trainer, epoch):
+        return np.arange(len(trainer.train))
+
+    def loss(self, trainer, batch):
+        plain = trainer.train.batch(batch.indices.numpy())
+        return super().loss(trainer, plain)
+
+
+class Forgets(Method):
+    name = "forgets"
+
+    _seen: set = set()
+
+    def loss(self, trainer, batch):
+        self._seen.update(batch.indices.tolist())
+        return super().loss(trainer, batch) / len(self._seen)
+
+
+class Thaws(Method):
+    name = "thaws"
+
+    def step(self, trainer, batch):
+        super().step(trainer, batch)
+        next(p for p in trainer.model.parameters() if not p.requires_grad).add_(0.01)
+
+
+class Mixes(Method):
+    name = "mixes"
+
+    def adapt(self, model, data):
+        model.neck = Centre()
+
+
+class Variance(Method):
+    name = "variance"
+    needs_groups = True
+
+    def loss(self, trainer, batch):
+        losses = cross_entropy(trainer.forward(batch).logits, batch.labels, reduction="none")
+        sizes = trainer.train.groups.bincount()
+        return (losses / (sizes[batch.groups] - 1)).sum()
+
+
+class Boasts(Method):
+    name = "boasts"
+    needs_groups = True
+
+
+class BadSpace(Method):
+    name = "bad_space"
+    search_space = {"rate": {"uniform": [0, 1]}}
+
+
+class Rewires(Method):
+    name = "rewires"
+
+    def setup(self, trainer):
+        trainer.model.head.register_forward_hook(lambda head, features, logits: -logits)
+
+
+class AssumesPixels(Method):
+    name = "assumes_pixels"
+
+    def loss(self, trainer, batch):
+        return super().loss(trainer, batch) * batch.inputs.mean(dim=(1, 2, 3)).max()
+
+
+class MixingTuning(Tuning):
+    name = "mixing_tuning"
+    changes_encoder = False
+
+    def adapt(self, model, data):
+        model.neck = Centre()
+
+
+class NotCacheable(Tuning):
+    name = "not_cacheable"
+    changes_encoder = False
+
+    def build(self, backbone, checkpoint_activations):
+        return nn.Sequential(backbone, nn.Tanh())
+
+
+class Noise(Dataset):
+    def split(self, **changes):
+        pixels, codes = np.zeros((4, 8, 8, 3), np.uint8), np.array([0, 1, 0, 1])
+        fields = {"ids": list("abcd"), "inputs": ImageArrays(pixels), "labels": codes}
+        return Split(**fields | changes, groups=codes)
+
+    def load(self):
+        splits = {"train": self.split(), "val": self.split()}
+        return Data(classes=["no", "yes"], groups={"no": "", "yes": ""}, splits=splits)
+
+
+class FloatLabels(Noise):
+    name = "float_labels"
+
+    def split(self):
+        return super().split(labels=np.array([0.0, 1, 0, 1]))
+
+
+class Drifts(Noise):
+    name = "drifts"
+
+    def split(self):
+        return super().split(ids=[str(next(CALLS)) for _ in range(4)])
+
+
+class Twins(Noise):
+    name = "twins"
+
+    def split(self):
+        return super().split(ids=list("abca"))
+
+
+class FourChannels(Noise):
+    name = "four_channels"
+
+    def split(self):
+        return super().split(inputs=ImageArrays(np.zeros((4, 8, 8, 4), np.uint8)))
+
+
+class BadColumns(Noise):
+    name = "bad_columns"
+    columns = ("test.acc",)
+
+
+class Unscored(SelectionRule):
+    name = "unscored"
+
+    def score(self, validation):
+        return float("nan")
+
+
+class Lowest(SelectionRule):
+    name = "lowest"
+
+    def score(self, validation):
+        return validation["loss"]
+
+    def prefers(self, later, earlier):
+        return later < earlier
+
+
+class Secretive(SelectionRule):
+    name = "secretive"
+
+    def score(self, validation):
+        return validation["mean_group_acc"] + validation["worst_group_acc"]
