@@ -1,0 +1,67 @@
+"""Rewrite the tables of methods.md from the built-in methods' docstrings and fields.
+
+Each family's table follows the comment `<!-- FAMILY -->`, where FAMILY is its folder.
+"""
+
+import re
+from collections.abc import Iterator
+from importlib.metadata import distribution
+from pathlib import Path
+
+from shortcutbench import DataCard, Method, registry
+from shortcutbench.catalogue import as_yaml, describe
+from shortcutbench.contract.toys import Toy
+
+PAGE = Path(__file__).with_name("methods.md")
+HEADER = "| Method | Idea | Groups | Needs | Settings | Source |\n|---|---|---|---|---|---|\n"
+
+
+def rewritten(page: str) -> str:
+    families: dict[str, str] = {}
+    card = Toy().load().card
+    for entry in distribution("shortcutbench").entry_points.select(group="shortcutbench.methods"):
+        method = registry.load("methods", entry.name)()
+        assert isinstance(method, Method)
+        family = entry.module.split(".")[1]
+        families[family] = families.get(family, HEADER) + _row(method, card)
+    for family, table in families.items():
+        marker = f"<!-- {family} -->\n"
+        before, found, after = page.partition(marker)
+        if not found:
+            raise SystemExit(f"{PAGE} needs a section with the line {marker}")
+        page = before + marker + table + re.sub(r"\A(\|.*\n)*", "", after)
+    return page
+
+
+def _row(method: Method, card: DataCard) -> str:
+    facts, runs = describe(type(method)), list(_with_earlier_runs(method, card))
+    groups = {
+        "train": any(run.needs_groups or run.sampler.needs_groups for run in runs),
+        "val": any(run.trains_on_validation for run in runs),
+    }
+    needs = {
+        "pixels": method.needs_pixels,
+        "features": method.needs_trained_features,
+        "CLIP": method.needs_text_tower or method.needs_head == "text",
+        "frozen encoder": method.needs_frozen_encoder,
+        "linear head": method.needs_head == "linear",
+    }
+    settings = [
+        f"`{setting['name']}`"
+        + ("" if setting["default"] in (None, {}) else f" ({as_yaml(setting['default'])})")
+        for setting in facts["settings"]
+    ]
+    cells = [f"`{method.name}`", facts["summary"].removesuffix(".")]
+    cells += [", ".join(word for word, holds in kind.items() if holds) for kind in (groups, needs)]
+    cells += [", ".join(settings), method.citation]
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _with_earlier_runs(method: Method, card: DataCard) -> Iterator[Method]:
+    yield method
+    for earlier in method.resolve(card).stages().values():
+        yield from _with_earlier_runs(earlier.method, card)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(rewritten(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
