@@ -1,0 +1,128 @@
+"""LoRA on BERT-Base and MNLI: our training loop beside transformers' Trainer with peft.
+
+Both take the same batches of 32, in turns, at the same precision. Pass KEY=VALUE overrides as for
+`bench sweep --set`, such as dataset.root=FOLDER.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import peft
+import torch
+import transformers
+from measure import Timing, report
+
+from shortcutbench.models.tokens import PADDING, load_tokenizer
+from shortcutbench.stage import Context
+from shortcutbench.sweep.plan import Planner
+from shortcutbench.sweep.resources import Machine
+from shortcutbench.sweep.sweep_file import read_sweep
+from shortcutbench.train.stages import start_loop
+from shortcutbench.train.trial import Trial
+
+SWEEP = Path(__file__).parent.parent / "sweeps" / "paper" / "curriculum_table13.yaml"
+ON_GPU = torch.cuda.is_available()
+WARM_UP_STEPS, TIMED_STEPS, TARGET = (10, 100, 3) if ON_GPU else (1, 7, 1.6)
+STEPS = WARM_UP_STEPS + TIMED_STEPS
+
+
+def clock() -> float:
+    if ON_GPU:
+        torch.cuda.synchronize()
+        return time.perf_counter()
+    return time.process_time()
+
+
+def planned_trial() -> Trial:
+    overrides = [
+        "dataset=mnli",
+        "runs=[{method: erm}]",
+        "seeds=[0]",
+        # One step more than is run, so that no evaluation is timed.
+        f"train={{steps: {STEPS + 1}, eval_every: {STEPS + 1}, lr: 3e-4, clip_norm: 1}}",
+        f"train.precision={'bf16' if ON_GPU else 'fp32'}",
+        *sys.argv[1:],
+    ]
+    rows = read_sweep(SWEEP, overrides).rows
+    (trial,) = Planner(Machine.detect()).plan("speed", rows).trials.values()
+    return trial
+
+
+def run_peer(trial: Trial, examples: list[dict[str, Any]], after_step: Callable[[], None]) -> None:
+    class AfterStep(transformers.TrainerCallback):  # type: ignore[misc]
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            after_step()
+
+    source, tuning, recipe = trial.model.backbone, trial.model.tuning.values(), trial.recipe
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(
+        source.folder, num_labels=len(trial.card.classes)
+    )
+    lora = peft.LoraConfig(
+        task_type="SEQ_CLS",
+        r=tuning["rank"],
+        lora_alpha=tuning["scale"],
+        lora_dropout=tuning["dropout"],
+    )
+    with TemporaryDirectory() as scratch:
+        arguments = transformers.TrainingArguments(
+            scratch,
+            max_steps=STEPS,
+            per_device_train_batch_size=recipe.batch_size,
+            train_sampling_strategy="sequential",
+            learning_rate=recipe.lr,
+            bf16=recipe.precision == "bf16",
+            dataloader_pin_memory=ON_GPU,
+            save_strategy="no",
+            disable_tqdm=True,
+        )
+        trainer = transformers.Trainer(
+            peft.get_peft_model(network, lora),
+            arguments,
+            data_collator=transformers.DataCollatorWithPadding(load_tokenizer(source)),
+            train_dataset=examples,
+            callbacks=[AfterStep()],
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        trainer.train()
+
+
+def tokenised(trial: Trial, rows: Any, labels: torch.Tensor) -> Iterator[dict[str, Any]]:
+    for row, tokens in zip(rows, trial.inputs.open("train")[rows], strict=True):
+        ids, segments = tokens[tokens[:, 0] != PADDING].T.tolist()
+        yield {"input_ids": ids, "token_type_ids": segments, "label": int(labels[row])}
+
+
+def main() -> None:
+    transformers.logging.set_verbosity_error()
+    torch.set_num_threads(1)
+    trial, device = planned_trial(), "cuda" if ON_GPU else "cpu"
+    trial.inputs.build(Context(device, lambda done, total: None, checkpoint_seconds=0))
+    loop = start_loop(trial, device)
+    steps, rows = loop.run(), loop.trainer.sample(0)[: STEPS * trial.recipe.batch_size]
+    examples = [*tokenised(trial, rows, loop.trainer.train.labels)]
+    marks = [clock()]
+
+    def take_our_turn() -> None:
+        marks.append(clock())
+        next(steps)
+        marks.append(clock())
+
+    run_peer(trial, examples, take_our_turn)
+    theirs, ours = (Timing(turns) for turns in np.diff(marks).reshape(-1, 2)[WARM_UP_STEPS:].T)
+    lengths = np.reshape([len(example["input_ids"]) for example in examples], (STEPS, -1))
+    report(
+        f"LoRA on BERT-Base ({device}), faster than `Trainer` with peft",
+        theirs / ours,
+        f"{ours} against {theirs} a step. Pairs average {lengths.mean():.0f} tokens, "
+        f"and pad to {lengths.max(axis=1).mean():.0f}",
+        at_least=TARGET,
+    )
+
+
+if __name__ == "__main__":
+    main()
