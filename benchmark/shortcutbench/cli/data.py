@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shortcutbench.cli.options import AsJson, Assignments
+from shortcutbench.cli.options import AsJson, Assignments, PluginFiles, use_plugins
 
 if TYPE_CHECKING:
     from shortcutbench.data.dataset import Data, Dataset
@@ -30,11 +30,13 @@ def get(
         ),
     ] = None,
     sha256: Annotated[str | None, typer.Option(help="Refuse an archive with another hash.")] = None,
+    plugins: PluginFiles = None,
 ) -> None:
     """Download, check and unpack a dataset, and print its folder."""
     from shortcutbench.data.dataset import FolderDataset
     from shortcutbench.data.download import download
 
+    use_plugins(plugins)
     dataset = _dataset(name, assignments or [])
     if not isinstance(dataset, FolderDataset):
         logger.info("%s needs no download", name)
@@ -46,11 +48,17 @@ def get(
 
 
 @app.command()
-def show(name: Name, assignments: Assignments = None, as_json: AsJson = False) -> None:
+def show(
+    name: Name,
+    assignments: Assignments = None,
+    plugins: PluginFiles = None,
+    as_json: AsJson = False,
+) -> None:
     """Print a dataset's group counts, shortcuts and fingerprint, and warn of its flaws."""
     from shortcutbench.data.flaws import flaws
     from shortcutbench.data.shortcuts import attribute_strengths, predictive_bigrams
 
+    use_plugins(plugins)
     data = _load(_dataset(name, assignments or []))
     for flaw in flaws(data):
         logger.warning("%s", flaw)
