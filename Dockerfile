@@ -11,8 +11,8 @@ COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY benchmark benchmark
 COPY methods methods
 COPY datasets datasets
-RUN pip install --no-cache-dir --constraint requirements.lock '.[cluster]'
 COPY sweeps sweeps
+RUN pip install --no-cache-dir --constraint requirements.lock '.[cluster]'
 COPY deploy/ray-node.sh /usr/local/bin/ray-node
 
 # KubeRay calls `ray start` itself, so the image too takes the precautions of ray-node.sh.
