@@ -7,25 +7,42 @@ import pytest
 
 import shortcutbench
 from shortcutbench import registry
+from shortcutbench.sweep.declared import keys_of_class
 
 ROOT = Path(__file__).parent.parent
 HEAVY = ["torch", "timm", "transformers", "ray", "mlflow", "pandas", "scipy", "sklearn"]
 
 
-def imported_by(*arguments):
+def imported_by(*arguments, says):
     script = (
         "import atexit, sys\n"
         f"atexit.register(lambda: print('imported:', *[m for m in {HEAVY} if m in sys.modules]))\n"
         "from shortcutbench.cli.app import main\n"
         f"main({list(map(str, arguments))})"
     )
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    return output.split("imported:")[1].split()
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert says in done.stdout + done.stderr
+    return done.stdout.split("imported:")[1].split()
 
 
-def test_help_and_a_misspelt_key_wait_for_no_heavy_library(sweep_file):
-    assert imported_by("--help") == []
-    assert imported_by("sweep", sweep_file(), "--set", "train.lrr=1") == []
+def test_help_waits_for_no_heavy_library():
+    assert imported_by("--help", says="Usage") == []
+
+
+@pytest.mark.parametrize("key", ["train.lrr", "method.cc", "model.tuning.size", "dataset.rot"])
+def test_nor_does_a_misspelt_key(sweep_file, key):
+    file = sweep_file("plugins: [mine.py]\nmethod: {grid: [cpt, mine]}")
+    Path("mine.py").write_text("from shortcutbench import Method\nclass M(Method): name = 'mine'")
+    assert imported_by("sweep", file, "--set", f"{key}=1", says=f"{key}: unknown key") == []
+
+
+@pytest.mark.parametrize("kind", ["methods", "tunings", "datasets"])
+def test_the_keys_read_from_a_plugins_source_are_its_fields(kind):
+    for name in registry.installed(kind):
+        entry = registry.entry_point(kind, name)
+        keys = keys_of_class(entry.module, entry.attr)
+        assert keys is not None, f"a misspelt key of {name} would wait for torch"
+        assert keys.keys() == registry.load(kind, name).model_fields.keys()
 
 
 def test_the_datasets_folder_does_not_shadow_the_library():

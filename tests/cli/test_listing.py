@@ -1,4 +1,11 @@
+import re
+
 import pytest
+
+from shortcutbench import registry
+from shortcutbench.catalogue import as_yaml
+from shortcutbench.sweep.reading import read_assignment
+from shortcutbench.sweep.tree import plain
 
 
 @pytest.mark.parametrize(
@@ -14,7 +21,32 @@ def test_plugins_are_listed_with_a_summary(bench, kind, names):
     listed = bench("list", kind, "--json").json()
     assert names <= {plugin["name"] for plugin in listed}
     assert all(plugin["summary"] and plugin["version"] for plugin in listed)
-    assert all(f"| {name} " in bench("list", kind).out for name in names)
+    assert names <= {line.partition(":")[0] for line in bench("list", kind).out.splitlines()}
+
+
+def test_a_plugins_settings_are_listed(bench):
+    cpt = bench("list", "methods", "cpt", "--json").json()
+    assert cpt in bench("list", "methods", "--json").json()
+    assert cpt["declares"] == ["needs_groups"]
+    assert [(s["name"], s["default"], s["choices"]) for s in cpt["settings"]] == [
+        ("c", {}, []),
+        ("form", "paper", ["paper", "epo"]),
+        ("epsilon", 1e-4, []),
+    ]
+    assert re.search(r"\n    epsilon: 0.0001 +The imbalance", bench("list", "methods").out)
+    assert "    path: (required)" in bench("list", "datasets", "table").out
+    in_full = bench("list", "methods", "group_dro").out
+    assert "Citation: Sagawa" in in_full
+    assert "Search space: {loguniform: [0.001, 0.1]}" in in_full
+    assert "Did you mean 'lora'?" in bench("list", "tunings", "LoRa").refusal()
+
+
+@pytest.mark.parametrize("kind", registry.BASES)
+def test_each_listed_default_can_be_typed_back(bench, kind):
+    for plugin in bench("list", kind, "--json").json():
+        for setting in plugin["settings"]:
+            typed = read_assignment(f"key={as_yaml(setting['default'])}")
+            assert plain(typed, keep_nulls=True) == {"key": setting["default"]}
 
 
 def test_data_show(bench):

@@ -76,7 +76,7 @@ HUGE_GRID = f"{{grid: {list(range(1, 101))}}}"
             "method: erm\nmethod: cpt",
             'line 2: while constructing a mapping, found duplicate key "m',
         ),
-        ("method:\n\tname: erm", "cannot start any token. Indent with spaces."),
+        ("method:\n\tname: erm", "cannot start any token. Indent with spaces"),
         ("method: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         (
             "method: erm\ndataset: {name: waterbirds, root: gone}",
@@ -100,6 +100,13 @@ HUGE_GRID = f"{{grid: {list(range(1, 101))}}}"
             "line 2: select: auroc is undefined on this val split",
         ),
         pytest.param(BOMB, "its aliases expand to over 100,000 values", id="alias bomb"),
+        pytest.param(f"a: &a [{'*a, ' * 999}]", "its aliases expand to over", id="wide loop"),
+        ("method: &a {name: erm, again: *a}", "line 1: values can be nested 40 deep"),
+        pytest.param(
+            "method: erm\ntrain: {steps: 1, lr: {uniform: [1, 2]}}\nsearch: {draws: 1000000000}",
+            "a sweep can have 100,000 trials",
+            id="huge search",
+        ),
         pytest.param("#" * 100_001, "a sweep file can hold 100,000 bytes", id="huge file"),
         pytest.param(
             f"method: erm\ntrain: {{steps: {HUGE_GRID}, lr: {HUGE_GRID}, batch_size: {HUGE_GRID}}}",

@@ -19,6 +19,7 @@ from shortcutbench.sweep.typography import lookalike_in_line, lookalike_in_value
 MAX_FILE_BYTES = 100_000
 MAX_VALUES = 100_000
 """Counted with aliases written out, since a small file can otherwise fill the memory."""
+MAX_DEPTH = 40
 
 PLUGIN_BLOCKS: dict[str, Kind] = {
     "dataset": "datasets",
@@ -94,24 +95,35 @@ def _diagnose(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
 
 
 def _check_syntax(syntax: yaml_nodes.Node | None, place: Place) -> None:
-    unvisited, count = [syntax], 0
-    while unvisited:
-        node = unvisited.pop()
-        if isinstance(node, yaml_nodes.SequenceNode):
-            unvisited += node.value
-        elif isinstance(node, yaml_nodes.MappingNode):
-            for key, value in node.value:
-                # YAML reads {lr:0.1} and {lr: 0,1} as keys without values, which would mean null.
-                if value.value == "" and value.tag.endswith(":null"):
-                    raise _at(key, place).error(
-                        f"{key.value!r} has no value. Put a space after each colon and no comma "
-                        "in a number, or write null for the default."
-                    )
-                unvisited += [key, value]
-        elif node and not node.style and (cause := lookalike_in_value(node.value)):
-            raise _at(node, place).error(cause)
-        if (count := count + 1) > MAX_VALUES:
-            raise place.error(f"its aliases expand to over {MAX_VALUES:,} values. Use fewer.")
+    level, count = [syntax] if syntax else [], 1
+    for _ in range(MAX_DEPTH):
+        below: list[yaml_nodes.Node] = []
+        for node in level:
+            below += _checked_children(node, place)
+            if count + len(below) > MAX_VALUES:
+                raise place.error(f"its aliases expand to over {MAX_VALUES:,} values. Use fewer.")
+        level, count = below, count + len(below)
+    if level:
+        raise _at(level[0], place).error(
+            f"values can be nested {MAX_DEPTH} deep. Does an alias lie inside its own anchor?"
+        )
+
+
+def _checked_children(node: yaml_nodes.Node, place: Place) -> list[yaml_nodes.Node]:
+    if isinstance(node, yaml_nodes.SequenceNode):
+        return node.value
+    if isinstance(node, yaml_nodes.MappingNode):
+        for key, value in node.value:
+            # YAML reads {lr:0.1} and {lr: 0,1} as keys without values, which would mean null.
+            if value.value == "" and value.tag.endswith(":null"):
+                raise _at(key, place).error(
+                    f"{key.value!r} has no value. Put a space after each colon and no comma "
+                    "in a number, or write null for the default."
+                )
+        return [child for pair in node.value for child in pair]
+    if not node.style and (cause := lookalike_in_value(node.value)):
+        raise _at(node, place).error(cause)
+    return []
 
 
 def _build(value: Any, syntax: Any, path: str, place: Place) -> Node:

@@ -25,23 +25,34 @@ if TYPE_CHECKING:
 
 class ModelKeys(Settings):
     backbone: str
+    """hf:ID, timm:NAME, open_clip:NAME/TAG, or a saved model's folder."""
     image_size: PositiveInt = Field(default=224, le=4096)
+    """The side of the images that the backbone reads, in pixels."""
     max_length: int = Field(default=128, ge=4)
+    """The most tokens that it reads of a text, or of a pair."""
     tuning: dict[str, Any]
+    """What is trained: see `bench list tunings`."""
 
 
 class RunKeys(Settings):
     """The keys that the top of a sweep file and each of its runs can have."""
 
     dataset: dict[str, Any]
+    """See `bench list datasets`."""
     model: dict[str, Any]
+    """A backbone, and what is trained in it."""
     method: dict[str, Any]
+    """See `bench list methods`."""
     train: dict[str, Any]
+    """The budget, optimiser and sampler."""
     select: Annotated[
         list[str], BeforeValidator(lambda rules: [rules] if isinstance(rules, str) else rules)
     ] = []
+    """How validation picks a trial's step and a row's draw. By default, as the dataset says."""
     seeds: list[Annotated[int, Field(ge=0, lt=2**32, strict=True)]] = Field([0], min_length=1)
+    """Each is a trial, and tables summarise them."""
     resources: dict[str, Any] = {}
+    """The CPUs and GPUs of each trial. By default, a share of the machine."""
 
 
 @dataclass(frozen=True)

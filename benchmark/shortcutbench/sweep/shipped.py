@@ -29,7 +29,7 @@ def find_sweep(path: Path) -> Path:
         return path
     sweeps = shipped_sweeps()
     for name, shipped in sweeps.items():
-        if path in (Path(name), "sweeps" / shipped.relative_to(FOLDER)):
+        if path in (Path(name), Path(shipped.name), "sweeps" / shipped.relative_to(FOLDER)):
             logger.info("using the shipped sweep %s", name)
             return shipped
     remedy = "Check the path, or see `bench list sweeps`."

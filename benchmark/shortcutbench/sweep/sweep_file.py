@@ -35,6 +35,7 @@ SWEEP_KEYS = ("name", "plugins", "search", "table", "runs")
 
 class Search(Settings):
     draws: PositiveInt = 8
+    """How many tuned values each row tries."""
     seed: NonNegativeInt = 0
     method_spaces: bool = False
     """Also tune each method's settings over its own search space, unless the sweep sets them."""
