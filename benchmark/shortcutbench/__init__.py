@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shortcutbench.models.classifier import Classifier as Classifier
     from shortcutbench.models.tuning import Tuning as Tuning
     from shortcutbench.models.wording import Wording as Wording
+    from shortcutbench.plain import fast_paths_on as fast_paths_on
     from shortcutbench.ship.predictor import load as load
     from shortcutbench.train.batch import Batch as Batch
     from shortcutbench.train.batch import group_means as group_means
@@ -61,6 +62,7 @@ _MODULES = {
     "Trainer": "train.trainer",
     "Tuning": "models.tuning",
     "Wording": "models.wording",
+    "fast_paths_on": "plain",
     "group_means": "train.batch",
     "load": "ship.predictor",
     "read_table": "data.tables",

@@ -76,16 +76,45 @@ def test_the_gradients_scale_does_not_matter(seed, groups, scale):
         torch.testing.assert_close(solve(gram * scale, losses, c, 0), solve(gram, losses, c, 0))
 
 
-@given(seeds, st.integers(2, 5), st.integers(1, 6))
+@given(seeds, st.integers(2, 8), st.integers(1, 6))
 def test_trying_every_vertex_finds_the_optimum_of_highs(seed, groups, rank):
     rng = np.random.default_rng(seed)
     gradients = tensor(rng.normal(size=(groups, rank)))
-    rows = simplex.unit_scaled(gradients @ gradients.T)
-    program = (tensor(rng.normal(size=groups)), rows, tensor(rng.uniform(-0.5, 0.1, groups)))
+    rows, objective = simplex.unit_scaled(gradients @ gradients.T), tensor(rng.normal(size=groups))
+    program = (objective, rows, tensor(rng.uniform(-0.5, 0.1, (2, groups))), 0 * objective)
     ours, theirs = simplex.by_vertices(*program), simplex.by_highs(*program)
-    assert (ours is None) == (theirs is None)
-    if ours is not None:
-        torch.testing.assert_close(ours @ program[0], theirs @ program[0])
+    assert ours.fallbacks == theirs.fallbacks
+    torch.testing.assert_close(ours.weights @ objective, theirs.weights @ objective)
+
+
+@pytest.mark.parametrize("solve", [simplex.by_vertices, simplex.by_highs])
+@pytest.mark.parametrize(
+    ("floors", "weights", "fallbacks"),
+    [([0.75, 0.25], [0.25, 0.75], 0), ([2, 0.25], [0.75, 0.25], 1), ([2, 3], [0.4, 0.6], 2)],
+)
+def test_the_first_program_with_a_solution_wins(solve, floors, weights, fallbacks):
+    found = solve(tensor([1, 0]), tensor([[0, 1]]), tensor(floors)[:, None], tensor([0.4, 0.6]))
+    assert (found.weights.tolist(), found.fallbacks) == (pytest.approx(weights), fallbacks)
+
+
+@given(seeds, st.integers(2, 6), st.integers(2, 8), st.booleans())
+def test_epo_in_one_program_is_its_three_cases(seed, groups, rank, balanced):
+    gram, losses, c = problem(seed, groups, rank)
+    losses = (1 + losses / 1000) / c if balanced else losses
+    gram, shares = gram / gram.abs().max(), c * losses / (c @ losses)
+    log_ratios = (groups * shares).log()
+    gains = gram @ (c / c.sum() * (log_ratios - shares @ log_ratios))
+    objective, rows, floors = gains, gram, 0 * gains
+    if shares @ log_ratios <= 1e-4:
+        objective, rows = gram.sum(0), torch.cat([gram, gains[None]])
+        floors = tensor([0] * groups + [min(0, gains.max())])
+    elif gains.max() > 0:
+        bound = [k for k in range(groups) if k == shares.argmax() or gains[k] <= 0]
+        rows, floors = gram[bound], tensor([gains[k] * (k != shares.argmax()) for k in bound])
+    expected = simplex.by_highs(objective, rows, floors[None], c / c.sum())
+    found = epo_weights(gram, losses, c, 1e-4)
+    assert found.fallbacks == expected.fallbacks
+    assert (found.weights - expected.weights) @ objective == pytest.approx(0, abs=1e-6)
 
 
 def test_an_infeasible_program_falls_back_to_harming_no_group():
@@ -102,7 +131,10 @@ def test_an_infeasible_program_falls_back_to_harming_no_group():
     ("form", "second", "weights"), [("paper", 6, [0.25] * 4), ("epo", 0, [0.4, 0.1, 0.1, 0.4])]
 )
 def test_the_last_resort_is_counted(trial, monkeypatch, form, second, weights):
-    monkeypatch.setattr(cpt, "maximize", lambda *program: None)
+    def infeasible(objective, rows, floors, otherwise):
+        return simplex.maximize(objective, rows, floors + 1e3, otherwise)
+
+    monkeypatch.setattr(cpt, "maximize", infeasible)
     outcome, history = train(trial({"name": "cpt", "form": form, "c": [4, 1, 1, 4]}))
     assert outcome.events == {"solver_fallbacks": 6, "solver_second_fallbacks": second}
     logged = [history[-1][f"train.group_weight.{name}"] for name in outcome.data.groups]

@@ -45,24 +45,28 @@ def test_the_published_parameter_counts(name, prompt, projection, bottleneck, re
     assert (model.trainable_parameters, model.trainable_share) == (prompt, prompt / whole)
 
 
-def test_a_prompt_of_a_templates_tokens_reproduces_encode_text(trial, backbones):
+@pytest.mark.parametrize(("plain", "shape"), [("1", (2, 15)), ("0", (1, 10 + 2 * 5))])
+def test_a_prompt_of_a_templates_tokens_reproduces_encode_text(
+    trial, backbones, monkeypatch, plain, shape
+):
+    monkeypatch.setenv("BENCH_PLAIN", plain)
     # The comma is a token, so these eight words are nine tokens.
     text, names = "a type of bird, a photo of a", ["gull", "great spotted woodpecker"]
     tuning = {"name": "text_prompt", "length": 9, "initial_text": text, "class_names": names}
     head = trial(tuning=tuning, backbone="clip_vit").build_model().head
-    lengths = []
-    head.tower.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    shapes, transformer = [], head.tower.network.transformer
+    transformer.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape[:2]))
     reference = open_clip.create_model(f"local-dir:{backbones / 'clip_vit'}").eval()
     tokens = open_clip.tokenize([f"{text} {name}." for name in names], TEXT["context_length"])
     features = torch.randn(20, 16)
     cosines = normalize(features) @ reference.encode_text(tokens, normalize=True).T
     torch.testing.assert_close(head(features), reference.logit_scale.exp() * cosines)
-    assert lengths == [(tokens[1] > 0).sum()]
+    assert shapes == [shape]
 
 
 def test_evaluation_encodes_the_text_once_for_each_prompt(trial):
     model, calls = trial(tuning="text_prompt", backbone="clip_vit").build_model(), []
-    model.head.tower.register_forward_hook(lambda *_: calls.append(1))
+    model.head.tower.network.transformer.register_forward_hook(lambda *_: calls.append(1))
     images = torch.rand(2, 3, 8, 8)
     with torch.no_grad():
         first, again = model(images).logits, model(images).logits

@@ -49,7 +49,8 @@ def test_without_prompts_the_pieces_add_up_to_the_librarys_forward(backbones, na
 
 
 @pytest.mark.parametrize("name", ["hf_vit", "timm_vit"])
-def test_each_block_reads_its_own_prompts_after_the_class_token(backbones, name):
+def test_each_block_reads_its_own_prompts_after_the_class_token(backbones, name, monkeypatch):
+    monkeypatch.setenv("BENCH_PLAIN", "1")
     prompted = PromptedTransformer(load(backbones / name), 3, dropout=0, checkpoint_blocks=False)
     seen = []
     for block in prompted.backbone.blocks:

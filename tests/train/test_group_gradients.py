@@ -4,7 +4,7 @@ from torch.nn.functional import cross_entropy
 
 from harness import DEVICES, build_stages
 from shortcutbench import Method
-from shortcutbench.train.passes import Passes
+from shortcutbench.train.passes import Membership, Passes
 from shortcutbench.train.stages import stages_of, start_loop
 
 PROMPTS = {"name": "visual_prompt", "length": 2, "dropout": 0}
@@ -31,12 +31,13 @@ def separate_passes(model, inputs, labels, slots):
         ("routed", "hf_vit", PROMPTS, None),
         ("routed", "hf_dinov2", PROMPTS, 3),
         ("routed", "timm_vit", PROMPTS, None),
-        ("routed", "timm_resnet", "head", None),
+        ("head", "timm_resnet", "head", None),
+        ("head", "hf_vit", "head", 3),
         ("split", "hf_dinov2", "full", None),
         ("split", "timm_vit", "full", 2),
         ("repeated", "hf_resnet", "full", None),
         ("routed", "clip_vit", PROMPTS, None),
-        ("split", "clip_vit", TEXT, 2),
+        ("head", "clip_vit", TEXT, 2),
         ("split", "clip_vit", "projection", None),
         ("split", "clip_resnet", "projection", 2),
         ("split", "clip_vit", RESIDUAL, None),
@@ -49,9 +50,10 @@ def test_group_gradients_equal_separate_passes(
 ):
     size = 32 if backbone == "clip_resnet" else 8
     model = trial(tuning=tuning, backbone=backbone, model__image_size=size).build_model().to(device)
-    assert (model.routes_examples, bool(model.batch_norms)) == (way == "routed", way == "repeated")
+    cheapest = Passes(model, micro_batch_size).cheapest_way()
+    assert cheapest.__name__ == f"{way}_gradients"
     batch = [part.to(device) for part in (torch.rand(7, 3, size, size), SLOTS % 2, SLOTS)]
-    losses, gradients = getattr(Passes(model, micro_batch_size), f"{way}_gradients")(*batch, 3)
+    losses, gradients = cheapest(*batch[:2], Membership.of(3 * SLOTS.numpy(), batch[0].device))
     torch.testing.assert_close(gradients, separate_passes(model, *batch), atol=1e-5, rtol=1e-3)
     torch.testing.assert_close(
         losses, cross_entropy(model(batch[0])[0], batch[1], reduction="none")
@@ -83,3 +85,21 @@ def test_a_layer_that_a_method_adds_is_not_routed(trial):
             model.neck = torch.nn.Linear(model.width, model.width)
 
     assert not trial(tuning=PROMPTS).build_model(WithNeck()).routes_examples
+
+
+def test_a_hook_on_the_head_is_differentiated(trial):
+    model = trial().build_model()
+    model.head.register_forward_hook(lambda head, features, logits: 3 * logits)
+    batch, members = (torch.rand(7, 3, 8, 8), SLOTS % 2), Membership.of(SLOTS.numpy(), SLOTS.device)
+    _, gradients = Passes(model, None).cheapest_way()(*batch, members)
+    torch.testing.assert_close(gradients, separate_passes(model, *batch, SLOTS))
+
+
+def test_groups_are_those_of_the_batch_given_not_of_the_last_one_drawn(trial):
+    planned = trial("cpt")
+    build_stages(stages_of(planned))
+    trainer = start_loop(planned, "cpu").trainer
+    rows = [(trainer.train.groups == group).nonzero()[:2, 0].numpy() for group in range(4)]
+    first, last = (trainer.train.batch([*rows[a], *rows[b]]) for a, b in [(3, 1), (0, 2)])
+    found = [trainer.group_gradients(batch).groups.tolist() for batch in (first, last, last[2:])]
+    assert found == [[1, 3], [0, 2], [2]]

@@ -35,7 +35,8 @@ def test_schedules(schedule, warmup, rates):
 )
 def test_the_timetable_follows_plans_of_any_length(budget, mixes_examples, sizes, evaluations):
     recipe = Recipe(batch_size=4, **budget)
-    timetable = Timetable(lambda epoch: np.arange(5 + 5 * epoch), recipe, mixes_examples)
+    epochs = recipe.epochs or 0
+    timetable = Timetable(lambda epoch: np.arange(5 + 5 * epoch), recipe, epochs, mixes_examples)
     assert [len(timetable.next_batch()) for _ in sizes] == sizes
     assert (timetable.total_steps, timetable.evaluation_steps) == (len(sizes), evaluations)
 
@@ -102,7 +103,7 @@ def test_activation_checkpointing_recomputes_blocks(trial, tuning):
     model = trial(tuning=tuning, train__activation_checkpointing=True).build_model()
     calls = []
     backbone = getattr(model.encoder, "backbone", model.encoder)
-    next(backbone.blocks[0].children()).register_forward_pre_hook(lambda *_: calls.append(1))
+    backbone.blocks[0].mlp.register_forward_pre_hook(lambda *_: calls.append(1))
     model(torch.rand(2, 3, 8, 8)).logits.sum().backward()
     assert len(calls) == 2
 
@@ -179,8 +180,10 @@ def test_a_method_that_did_not_ask_for_groups_cannot_read_them(trial):
         train(trial({"name": "sample_faulty", "fault": "peek"}))
 
 
-@pytest.mark.parametrize("method", ["erm", "group_dro", "cpt", "mgda"])
-def test_an_exploding_run_is_reported_as_diverged(trial, method):
+@pytest.mark.parametrize("method", ["erm", "group_dro", "cpt", "mgda", "cgd"])
+@pytest.mark.parametrize("plain", ["0", "1"])
+def test_an_exploding_run_is_reported_as_diverged(trial, method, plain, monkeypatch):
+    monkeypatch.setenv("BENCH_PLAIN", plain)
     with pytest.raises(DivergedError):
         train(trial(method, train__lr=1e20, train__weight_decay=1e10))
 

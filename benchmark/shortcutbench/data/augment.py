@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from shortcutbench.data.images import ImageTransform
+from shortcutbench.data.transfer import to_device
 
 
 def augmented(
@@ -27,7 +28,7 @@ def augmented(
         images = _resample(images, boxes, size)
     if transform.hue:
         turns = rng.uniform(-transform.hue, transform.hue, count).astype(np.float32)
-        images = shift_hue(images, torch.from_numpy(turns).to(images.device))
+        images = shift_hue(images, to_device(turns, images.device))
     return images
 
 
@@ -41,7 +42,7 @@ def shift_hue(images: Tensor, turns: Tensor) -> Tensor:
         green - blue,
         torch.where(images[:, 1:2] == value, blue - red + 2, red - green + 4),
     )
-    channel_offsets = images.new_tensor([5, 3, 1]).view(3, 1, 1)
+    channel_offsets = torch.arange(5, 0, -2, device=images.device).view(3, 1, 1)
     position = (sixths + 6 * turns.view(-1, 1, 1, 1) + channel_offsets) % 6
     return value - chroma * torch.minimum(position, 4 - position).clamp(0, 1)
 
@@ -81,6 +82,5 @@ def _resample(images: Tensor, maps: NDArray[np.float32], size: int) -> Tensor:
 
 
 def _grid(maps: NDArray[np.float32], size: int, device: torch.device) -> Tensor:
-    return functional.affine_grid(
-        torch.from_numpy(maps).to(device), [len(maps), 3, size, size], align_corners=False
-    )
+    shape = [len(maps), 3, size, size]
+    return functional.affine_grid(to_device(maps, device), shape, align_corners=False)

@@ -1,15 +1,19 @@
 """Images decoded once into a memory-mapped cache, and cropped on the device."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from shortcutbench.data.augment import augmented
-from shortcutbench.data.images import Images, decode
+from shortcutbench.data.images import ImageFiles, Images, decode
 from shortcutbench.data.inputs import InputStage
+from shortcutbench.plain import fast_paths_on
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,13 @@ class PixelStage(InputStage):
 
     def convert(self, inputs: Images, rows: range) -> NDArray[np.uint8]:
         transform = self.dataset.transform
-        return decode(inputs, rows, transform.stored_size(self.image_size), transform.keep_aspect)
+        size = transform.stored_size(self.image_size)
+        squares = partial(decode, inputs, size=size, keep_aspect=transform.keep_aspect)
+        threads = torch.get_num_threads()  # The job's share of the CPUs.
+        if threads == 1 or not isinstance(inputs, ImageFiles) or not fast_paths_on():
+            return squares(rows)
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate([*pool.map(squares, ([row] for row in rows))])
 
     def prepare(self, rows: Tensor, augment: np.random.Generator | None = None) -> Tensor:
         """Images with values from 0 to 1."""

@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from shortcutbench.errors import InputError, summarize
+from shortcutbench.models.blocks import BlockParts
 from shortcutbench.models.dropout import quicken_dropout
 
 
@@ -85,10 +86,16 @@ class VisionTransformer(ImageBackbone):
 
     width: int
     patch_size: int
+    pools_first_token: bool
+    """Whether `pool` reads no other."""
 
     @property
     @abstractmethod
     def blocks(self) -> Sequence[nn.Module]: ...
+
+    @abstractmethod
+    def parts_of(self, block: Any) -> BlockParts | None:
+        """Nothing if the block is of a kind that those parts do not describe."""
 
     @abstractmethod
     def embed(self, images: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from shortcutbench.models.backbone import batch_norms
 from shortcutbench.models.clip import Clip, TextHead
+from shortcutbench.models.heads import LinearHead
 from shortcutbench.models.text_tower import TextTower
 from shortcutbench.models.wording import Wording
 
@@ -15,15 +16,6 @@ class Output(NamedTuple):
     logits: Tensor
     features: Tensor
     """What the head read."""
-
-
-class LinearHead(nn.Linear):
-    """A linear layer that also works with one weight and bias per example."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        if self.weight.ndim == 2:
-            return super().forward(features)
-        return (self.weight @ features.unsqueeze(-1)).squeeze(-1) + self.bias
 
 
 class Classifier(nn.Module):
@@ -67,7 +59,7 @@ class Classifier(nn.Module):
         ]
 
     def forward(self, inputs: Tensor) -> Output:
-        features = self.neck(encode(self.encoder, self.front(inputs), self.precision))
+        features = self._features(inputs)
         return Output(self.head(features), features)
 
     def text_head(self, wording: Wording) -> TextHead:
@@ -105,13 +97,18 @@ class Classifier(nn.Module):
             raise ValueError(f"the weights and the model differ in {', '.join(mismatched)}")
         self.load_state_dict(state, strict=False)
 
+    def _features(self, inputs: Tensor) -> Tensor:
+        return self.neck(encode(self.encoder, self.front(inputs), self.precision))
+
     def _towers(self) -> list[TextTower]:
         return [module for module in self.modules() if isinstance(module, TextTower)]
 
 
 def encode(encoder: nn.Module, inputs: Tensor, precision: str) -> Tensor:
     """Features in float32. Only the encoder runs in mixed precision; heads and losses never do."""
-    with torch.autocast(inputs.device.type, torch.bfloat16, enabled=precision == "bf16"):
+    if precision != "bf16":
+        return encoder(inputs).float()
+    with torch.autocast(inputs.device.type, torch.bfloat16):
         return encoder(inputs).float()
 
 

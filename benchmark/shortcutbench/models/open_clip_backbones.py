@@ -6,10 +6,12 @@ from typing import Any
 import open_clip
 import torch
 from open_clip.modified_resnet import ModifiedResNet
+from open_clip.transformer import ResidualAttentionBlock
 from open_clip.transformer import VisionTransformer as PlainTransformer
 from torch import Tensor, nn
 
 from shortcutbench.models.backbone import ImageBackbone, VisionTransformer
+from shortcutbench.models.blocks import BlockParts, unfused
 from shortcutbench.models.open_clip_source import OpenClipSource
 
 
@@ -46,10 +48,22 @@ class OpenClipVisionTransformer(OpenClipBackbone, VisionTransformer):
         super().__init__(network, mean, std)
         self.width = network.transformer.width
         self.patch_size = network.patch_size[0]
+        self.pools_first_token = network.pool_type == "tok" and network.attn_pool is None
 
     @property
     def blocks(self) -> Sequence[nn.Module]:
         return self.network.transformer.resblocks
+
+    def parts_of(self, block: Any) -> BlockParts | None:
+        if type(block) is not ResidualAttentionBlock:
+            return None
+        return BlockParts(
+            block.ln_1,
+            unfused(block.attn.in_proj_weight, block.attn.in_proj_bias),
+            block.attn.num_heads,
+            (block.attn.out_proj, block.ls_1),
+            (block.ln_2, block.mlp, block.ls_2),
+        )
 
     def embed(self, images: Tensor) -> Tensor:
         return self.network._embeds(self.normalize(images))

@@ -11,9 +11,11 @@ from torch.nn.functional import normalize
 from shortcutbench.data.dataset import DataCard
 from shortcutbench.errors import InputError, SettingError
 from shortcutbench.models.classifier import Classifier
+from shortcutbench.models.heads import ManyGradients, Pullback
 from shortcutbench.models.text_tower import TextTower, end_positions
 from shortcutbench.models.tuning import Tuning
 from shortcutbench.models.wording import Wording
+from shortcutbench.plain import fast_paths_on
 
 TEMPLATE = "{}."
 INITIAL_STD = 0.02
@@ -67,7 +69,7 @@ class TextPrompt(Tuning):
         return PromptedTextHead(tower, tokens, torch.cat([noise, initial]))
 
 
-class PromptedTextHead(nn.Module):
+class PromptedTextHead(nn.Module, ManyGradients):
     """Compares features with the embedding of [start, context, class name, ".", end]."""
 
     vectors: Tensor
@@ -86,7 +88,23 @@ class PromptedTextHead(nn.Module):
         embeddings = self._encode() if torch.is_grad_enabled() else self._encode_once()
         return self.tower.scale * normalize(features) @ embeddings.T
 
+    def logits_and_pullback(self, features: Tensor, count: int) -> tuple[Tensor, Pullback]:
+        """Each loss gets a copy of the context, and the copies pass through the tower together."""
+        contexts = self.context.expand(count, -1, -1)
+        embeddings, scaled = self._encode_each(contexts), self.tower.scale * normalize(features)
+
+        def pullback(slopes: Tensor) -> Tensor:
+            return torch.autograd.grad(embeddings, contexts, slopes.mT @ scaled)[0].flatten(1)
+
+        return scaled @ embeddings[0].detach().T, pullback
+
+    def _encode_each(self, contexts: Tensor) -> Tensor:
+        starts = torch.cat([self.vectors[:1, :1].expand(len(contexts), -1, -1), contexts], dim=1)
+        return normalize(self.tower.after_starts(starts, self.vectors[:, 1:], self.ends), dim=-1)
+
     def _encode(self) -> Tensor:
+        if fast_paths_on():
+            return self._encode_each(self.context.unsqueeze(0))[0]
         context = self.context.expand(len(self.vectors), -1, -1)
         vectors = torch.cat([self.vectors[:, :1], context, self.vectors[:, 1:]], dim=1)
         return normalize(self.tower(vectors, self.ends))

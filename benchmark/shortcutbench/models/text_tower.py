@@ -46,8 +46,25 @@ class TextTower(nn.Module):
         hidden = core.transformer(
             vectors + core.positional_embedding[:length], attn_mask=core.attn_mask[:length, :length]
         )
-        pooled = core.ln_final(hidden[torch.arange(len(ends), device=ends.device), ends])
-        projection = core.text_projection
+        return self._projected(hidden[torch.arange(len(ends), device=ends.device), ends])
+
+    def after_starts(self, starts: Tensor, rests: Tensor, ends: Tensor) -> Tensor:
+        """As `forward` for each start followed by each rest, of shape (starts, rests, width).
+
+        No token sees a later one, so a start is computed once. All the rests follow it in one
+        sequence, each at the positions that it would have alone, and blind to the others.
+        """
+        core, shared, (texts, length, _) = self._core, starts.shape[1], rests.shape
+        places = torch.arange(shared + texts * length, device=ends.device)
+        owners = (places - shared).div(length, rounding_mode="floor").clamp(min=-1)
+        positions = places - length * owners.clamp(min=0)
+        visible = (places <= places[:, None]) & ((owners < 0) | (owners == owners[:, None]))
+        vectors = torch.cat([starts, rests.flatten(0, 1).expand(len(starts), -1, -1)], dim=1)
+        hidden = core.transformer(vectors + core.positional_embedding[positions], attn_mask=visible)
+        return self._projected(hidden.index_select(1, ends + length * places[:texts]))
+
+    def _projected(self, states: Tensor) -> Tensor:
+        pooled, projection = self._core.ln_final(states), self._core.text_projection
         if isinstance(projection, Tensor):
             return pooled @ projection
         return pooled if projection is None else projection(pooled)

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import timm
+from timm.layers import Attention
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
 from shortcutbench.models.backbone import Backbone, ImageBackbone, VisionTransformer
+from shortcutbench.models.blocks import BlockParts, unfused
 from shortcutbench.models.source import BackboneSource
 
 
@@ -25,10 +28,24 @@ class TimmVisionTransformer(TimmBackbone, VisionTransformer):
         super().__init__(network, mean, std)
         self.width = network.embed_dim
         self.patch_size = network.patch_embed.patch_size[0]
+        self.pools_first_token = network.global_pool == "token" and network.attn_pool is None
 
     @property
     def blocks(self) -> Sequence[nn.Module]:
         return self.network.blocks
+
+    def parts_of(self, block: Any) -> BlockParts | None:
+        if type(block) is not Block or type(attention := block.attn) is not Attention:
+            return None
+        if attention.gate is not None or not isinstance(attention.q_norm, nn.Identity):
+            return None
+        return BlockParts(
+            block.norm1,
+            unfused(attention.qkv.weight, attention.qkv.bias),
+            attention.num_heads,
+            (attention.norm, attention.proj, block.ls1),
+            (block.norm2, block.mlp, block.ls2),
+        )
 
     def embed(self, images: Tensor) -> Tensor:
         patches = self.network.patch_embed(self.normalize(images))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from shortcutbench.errors import InputError
 from shortcutbench.models.backbone import Backbone, ImageBackbone, VisionTransformer
+from shortcutbench.models.blocks import BlockParts
 from shortcutbench.models.source import BackboneSource
 from shortcutbench.models.text_backbone import TextBackbone
 
@@ -38,6 +39,8 @@ class TransformersBackbone(ImageBackbone):
 class TransformersVisionTransformer(TransformersBackbone, VisionTransformer):
     """Its features are the class token after the final layer norm."""
 
+    pools_first_token = True
+
     def __init__(self, network: Any, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__(network, mean, std)
         self.width = network.config.hidden_size
@@ -50,6 +53,19 @@ class TransformersVisionTransformer(TransformersBackbone, VisionTransformer):
     def blocks(self) -> Sequence[nn.Module]:
         network = self.network
         return network.layers if hasattr(network, "layers") else network.encoder.layer
+
+    def parts_of(self, block: Any) -> BlockParts:
+        attention = block.attention
+        layers = (attention.q_proj, attention.k_proj, attention.v_proj)
+        projections = tuple((layer.weight, layer.bias) for layer in layers)
+        inward = projections, attention.num_attention_heads
+        if self.network.config.model_type.startswith("dinov2"):
+            outward = (attention.o_proj, block.layer_scale1)
+            feed_forward = (block.norm2, block.mlp, block.layer_scale2)
+            return BlockParts(block.norm1, *inward, outward, feed_forward)
+        return BlockParts(
+            block.layernorm_before, *inward, (attention.o_proj,), (block.layernorm_after, block.mlp)
+        )
 
     def embed(self, images: Tensor) -> Tensor:
         return self.network.embeddings(self.normalize(images), **self.any_size)

@@ -1,6 +1,8 @@
 """Deep visual prompt tuning."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from pydantic import Field, PositiveInt
@@ -9,7 +11,9 @@ from torch.utils.checkpoint import checkpoint
 
 from shortcutbench.errors import InputError
 from shortcutbench.models.backbone import Backbone, VisionTransformer
+from shortcutbench.models.blocks import block_runner, prompted_block
 from shortcutbench.models.tuning import Tuning
+from shortcutbench.plain import fast_paths_on
 
 
 class VisualPrompt(Tuning):
@@ -47,16 +51,30 @@ class PromptedTransformer(nn.Module):
         self.prompts = nn.Parameter(prompts.uniform_(-bound, bound))
 
     def forward(self, images: Tensor) -> Tensor:
-        tokens = self.backbone.embed(images)
+        backbone = self.backbone
+        tokens = backbone.embed(images)
         # A no-op when the prompts were swapped for one copy per example.
         prompts = self.prompts.expand(len(images), -1, -1, -1)
-        rest = 1
-        for block, prompt in zip(self.backbone.blocks, prompts.unbind(1), strict=True):
+        # Blocks that train have dropout, and perhaps added layers, which their parts leave out.
+        in_parts = backbone.frozen and fast_paths_on()
+        last = backbone.blocks[-1]
+        for block, prompt in zip(backbone.blocks, prompts.unbind(1), strict=True):
             prompt = self.dropout(prompt).to(tokens.dtype)
-            tokens = torch.cat([tokens[:, :1], prompt, tokens[:, rest:]], dim=1)
-            rest = 1 + prompt.shape[1]
-            if self.checkpoint_blocks and torch.is_grad_enabled():
-                tokens = checkpoint(block, tokens, use_reentrant=False)
+            parts = backbone.parts_of(block) if in_parts else None
+            if parts is None:
+                tokens = self._run(_whole_block, block, tokens, prompt)
+            elif block is last and backbone.pools_first_token:
+                tokens = self._run(prompted_block, parts, tokens, prompt, 1)
             else:
-                tokens = block(tokens)
-        return self.backbone.pool(torch.cat([tokens[:, :1], tokens[:, rest:]], dim=1))
+                tokens = self._run(block_runner(tokens), parts, tokens, prompt, tokens.shape[1])
+        return backbone.pool(tokens)
+
+    def _run(self, block: Callable[..., Tensor], *arguments: Any) -> Tensor:
+        if self.checkpoint_blocks and torch.is_grad_enabled():
+            return checkpoint(block, *arguments, use_reentrant=False)
+        return block(*arguments)
+
+
+def _whole_block(block: nn.Module, tokens: Tensor, prompt: Tensor) -> Tensor:
+    outputs = block(torch.cat([tokens[:, :1], prompt, tokens[:, 1:]], dim=1))
+    return torch.cat([outputs[:, :1], outputs[:, 1 + prompt.shape[1] :]], dim=1)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from shortcutbench.data.dataset import Data
 from shortcutbench.data.inputs import InputStage
+from shortcutbench.data.transfer import to_device
 from shortcutbench.train.batch import Batch, granted
 from shortcutbench.train.sampler import Indices
 
@@ -40,10 +41,13 @@ class Examples:
         self._rows = rows
         self.labels = torch.tensor(data.splits[split].labels[rows], device=device).long()
         self._groups = self._attributes = None
+        self._latest: tuple[Tensor, Indices] | None = None
+        """The last batch's groups, on the device and on the host."""
         if grouped:
             groups = data.splits[split].groups[rows]
             attributes = np.array(data.card.group_attributes)[groups]
-            self._groups = torch.tensor(gapless(groups), device=device)
+            self._host_groups = gapless(groups)
+            self._groups = torch.tensor(self._host_groups, device=device)
             self._attributes = torch.tensor(attributes, device=device)
 
     def __len__(self) -> int:
@@ -62,9 +66,17 @@ class Examples:
     def _cheapest_order(self) -> Indices:
         return self._inputs.cheapest_order(self._split, self._rows)
 
+    def _groups_on_host(self, batch: Batch) -> Indices:
+        """Those of the last batch served are known without waiting for the device."""
+        if self._latest and self._latest[0] is batch.groups:
+            return self._latest[1]
+        return batch.groups.cpu().numpy()
+
     def batch(self, indices: Indices, augment: np.random.Generator | None = None) -> Batch:
-        device = self.labels.device
-        stored = torch.from_numpy(self._stored[self._rows[indices]]).to(device)
-        at = torch.tensor(indices, device=device)
+        device, indices = self.labels.device, np.array(indices, dtype=np.int64)
+        stored = to_device(self._stored[self._rows[indices]], device)
+        at = to_device(indices, device)
         groups, attributes = (f if f is None else f[at] for f in (self._groups, self._attributes))
+        if groups is not None:
+            self._latest = groups, self._host_groups[indices]
         return Batch(at, self._inputs.prepare(stored, augment), self.labels[at], groups, attributes)

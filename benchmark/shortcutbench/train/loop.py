@@ -58,7 +58,7 @@ class Loop:
             yield {}
         while trainer.step < trainer.total_steps:
             started = time.perf_counter()
-            self._method.step(trainer, trainer.draw(trainer.train, self._timetable.next_batch()))
+            self._take_step()
             trainer.step += 1
             means = None
             if trainer.step in self._timetable.evaluation_steps:
@@ -105,6 +105,17 @@ class Loop:
         torch.set_rng_state(state["random"])
         if self._device != "cpu" and state["device_random"] is not None:
             torch.cuda.set_rng_state(state["device_random"], self._device)
+
+    def _take_step(self) -> None:
+        trainer = self.trainer
+        try:
+            self._method.step(trainer, trainer.draw(trainer.train, self._timetable.next_batch()))
+        except Exception as error:
+            # Solvers raise obscure errors on such input. Looking first would make the host wait.
+            if not all(part.isfinite().all() for part in trainer._solver_input):
+                problem = f"a group's loss or gradient is not finite at step {trainer.step + 1}"
+                raise DivergedError(problem) from error
+            raise
 
     def _check_finite(self, what: str, values: NDArray[np.floating]) -> None:
         if not np.isfinite(values).all():

@@ -24,7 +24,11 @@ class Monitor:
         self._examples.index_add_(0, groups, torch.ones_like(losses))
 
     def add_weights(self, weights: Tensor, groups: Tensor | None) -> None:
-        self._weights[slice(None) if groups is None else groups] += weights.detach().to(self.sums)
+        weights = weights.detach().to(self.sums)
+        if groups is None:
+            self._weights += weights
+        else:
+            self._weights.index_add_(0, groups, weights)
 
     def flush(self) -> dict[str, float]:
         """The means since the last call. Without reported weights, groups weigh their share."""

@@ -1,18 +1,23 @@
 """Forward passes in micro-batches, and one gradient per group."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import NamedTuple, Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, nll_loss
 from torch.utils.checkpoint import checkpoint
 
+from shortcutbench.data.transfer import to_device
 from shortcutbench.models.classifier import Classifier, Output
-from shortcutbench.train.batch import group_means
+from shortcutbench.models.heads import ManyGradients
+from shortcutbench.plain import fast_paths_on
+from shortcutbench.train.sampler import Indices
 
 GRAM_COLUMNS = 2**20
 
@@ -30,22 +35,56 @@ class GroupGradients:
     def gram(self) -> Tensor:
         """The K by K inner products, in float64. Summed in slices, to bound the memory."""
         slices = (part.double() for part in self.gradients.split(GRAM_COLUMNS, dim=1))
-        return torch.stack([part @ part.T for part in slices]).sum(0)
+        return reduce(torch.add, (part @ part.T for part in slices))
 
     def combine(self, weights: Tensor) -> Tensor:
         return weights.to(self.gradients) @ self.gradients
 
 
+class Membership(NamedTuple):
+    """Which examples of a batch belong together. Found on the host, so that it need not wait."""
+
+    groups: Tensor
+    """The K that are present."""
+    slots: Tensor
+    """Each example's place among those."""
+    shares: Tensor
+    """Of shape (K, examples). Its product with per-example values is each group's mean."""
+    sizes: list[int]
+
+    @classmethod
+    def of(cls, groups: Indices, device: torch.device) -> Self:
+        counts = np.bincount(groups)
+        (present,) = counts.nonzero()
+        shares = (groups == present[:, None]) / counts[groups]
+        arrays = (present, present.searchsorted(groups), shares.astype(np.float32))
+        on_device = [to_device(array, device) for array in arrays]
+        return cls(on_device[0], on_device[1], on_device[2], counts[present].tolist())
+
+
+Way = Callable[[Tensor, Tensor, Membership], tuple[Tensor, Tensor]]
+"""From inputs and labels to the per-example losses and the gradient of each group's mean loss."""
+
+
 @dataclass(frozen=True)
 class Passes:
-    """The three `*_gradients` methods give the same result.
-
-    Each takes `slots`, the examples' groups numbered from 0 to `count` - 1 without gaps, and
-    returns the per-example losses and the gradient of each group's mean loss.
-    """
+    """Each of the `*_gradients` methods is a `Way`, and all give the same result."""
 
     model: Classifier
     micro_batch_size: int | None
+
+    def cheapest_way(self) -> Way:
+        model, head = self.model, self.model.head
+        only_head = [*map(id, model.trainable.values())] == [*map(id, head.parameters(False))]
+        is_hooked = head._forward_hooks or head._forward_pre_hooks
+        if model.batch_norms:
+            return self.repeated_gradients
+        if only_head and isinstance(head, ManyGradients) and not is_hooked and fast_paths_on():
+            return self.head_gradients
+        if not model.routes_examples:
+            return self.split_gradients
+        # Unlike passing the groups apart, this draws the same dropout masks as routing.
+        return self.routed_gradients if fast_paths_on() else self.repeated_gradients
 
     def forward(self, inputs: Tensor, per_example: Mapping[str, Tensor] | None = None) -> Output:
         """The whole batch's output. `per_example` replaces trainable tensors by stacks of them.
@@ -70,36 +109,48 @@ class Passes:
         ]
         return Output(*(torch.cat(pieces) for pieces in zip(*parts, strict=True)))
 
+    def head_gradients(
+        self, inputs: Tensor, labels: Tensor, members: Membership
+    ) -> tuple[Tensor, Tensor]:
+        """When only the head trains: the features once, and the head's own way back."""
+        size, head = self.micro_batch_size, cast(ManyGradients, self.model.head)
+        features = torch.cat([*map(self.model._features, inputs.split(size) if size else [inputs])])
+        logits, pullback = head.logits_and_pullback(features, len(members.sizes))
+        log_probabilities = logits.log_softmax(1)
+        slopes = log_probabilities.exp().scatter_(1, labels.unsqueeze(1), -1.0, reduce="add")
+        losses = nll_loss(log_probabilities, labels, reduction="none")
+        return losses, pullback(members.shares.unsqueeze(2) * slopes)
+
     def routed_gradients(
-        self, inputs: Tensor, labels: Tensor, slots: Tensor, count: int
+        self, inputs: Tensor, labels: Tensor, members: Membership
     ) -> tuple[Tensor, Tensor]:
         """One pass, in which each example goes through its group's view of the parameters."""
+        count = len(members.sizes)
         views = {name: p.expand(count, *p.shape) for name, p in self.model.trainable.items()}
-        routed = {name: view.index_select(0, slots) for name, view in views.items()}
+        routed = {name: view.index_select(0, members.slots) for name, view in views.items()}
         losses = cross_entropy(self.forward(inputs, routed).logits, labels, reduction="none")
-        gradients = torch.autograd.grad(group_means(losses, slots, count).sum(), [*views.values()])
+        gradients = torch.autograd.grad((members.shares @ losses).sum(), [*views.values()])
         return losses.detach(), torch.cat([part.flatten(1) for part in gradients], dim=1)
 
     def split_gradients(
-        self, inputs: Tensor, labels: Tensor, slots: Tensor, count: int
+        self, inputs: Tensor, labels: Tensor, members: Membership
     ) -> tuple[Tensor, Tensor]:
         """Each group's examples pass on their own, which adds up to one pass over the batch."""
         losses = torch.empty(len(labels), device=labels.device)
         gradients = []
-        for slot in range(count):
-            members = slots == slot
-            logits = self.forward(inputs[members]).logits
-            member_losses = cross_entropy(logits, labels[members], reduction="none")
-            losses[members] = member_losses.detach()
+        for rows in members.slots.argsort(stable=True).split(members.sizes):
+            logits = self.forward(inputs[rows]).logits
+            member_losses = cross_entropy(logits, labels[rows], reduction="none")
+            losses[rows] = member_losses.detach()
             gradients.append(self._flat_gradient(member_losses.mean()))
         return losses, torch.stack(gradients)
 
     def repeated_gradients(
-        self, inputs: Tensor, labels: Tensor, slots: Tensor, count: int
+        self, inputs: Tensor, labels: Tensor, members: Membership
     ) -> tuple[Tensor, Tensor]:
         """One backward pass per group: the only way when layers mix a batch's examples."""
         losses = cross_entropy(self.forward(inputs).logits, labels, reduction="none")
-        means = group_means(losses, slots, count)
+        means = members.shares @ losses
         with kept_buffers(self.model):
             gradients = [self._flat_gradient(mean, retain_graph=True) for mean in means]
         return losses.detach(), torch.stack(gradients)

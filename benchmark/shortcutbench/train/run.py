@@ -119,7 +119,7 @@ def run_trial(
         train_seconds=loop.train_seconds,
         trainable_parameters=loop.model.trainable_parameters,
         trainable_share=loop.model.trainable_share,
-        events=dict(loop.trainer.events),
+        events={name: int(count) for name, count in loop.trainer.events.items()},
         measures=loop.trainer.measures,
         warnings=loop.trainer.warnings,
     )

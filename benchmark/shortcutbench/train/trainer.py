@@ -11,13 +11,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shortcutbench.data.dataset import Data
-from shortcutbench.errors import DivergedError
 from shortcutbench.models.classifier import Classifier, Output
-from shortcutbench.train.batch import Batch, group_means
+from shortcutbench.train.batch import Batch
 from shortcutbench.train.examples import Examples, gapless, lent_validation_rows, seeded_rng
 from shortcutbench.train.learner import Learner
 from shortcutbench.train.monitor import Monitor
-from shortcutbench.train.passes import GroupGradients
+from shortcutbench.train.passes import GroupGradients, Membership
 from shortcutbench.train.sampler import Indices
 
 if TYPE_CHECKING:
@@ -53,8 +52,8 @@ class Trainer:
         """None under a budget of steps. Otherwise `setup` may change it."""
         self.lr_scale = 1.0
         """Multiplies the recipe's learning rate."""
-        self.events: Counter[str] = Counter()
-        """Counts that go into the trial's result and its line in the log."""
+        self.events: dict[str, Any] = Counter()
+        """Counts for the trial's result and its line in the log. They may be tensors."""
         self.measures: dict[str, float] = {}
         """Other numbers for the trial's result."""
         self.warnings: list[str] = []
@@ -69,13 +68,9 @@ class Trainer:
         if method.trains_on_validation:
             lent = lent_validation_rows(data, trial.seed)
             self._validation = Examples(data, "val", lent, trial.inputs, device, grouped=True)
-        passes = self._learners[0].passes
-        if model.batch_norms:
-            self._gradients_by_group = passes.repeated_gradients
-        elif model.routes_examples:
-            self._gradients_by_group = passes.routed_gradients
-        else:
-            self._gradients_by_group = passes.split_gradients
+        self._gradients_by_group = self._learners[0].passes.cheapest_way()
+        self._solver_input: tuple[Tensor, ...] = ()
+        """The last group losses and Gram matrix, for when a step fails."""
 
     @property
     def validation(self) -> Examples:
@@ -130,15 +125,11 @@ class Trainer:
 
     def group_gradients(self, batch: Batch) -> GroupGradients:
         """Each present group's mean cross-entropy and its gradient."""
-        present, slots = batch.groups.unique(return_inverse=True)
-        losses, gradients = self._gradients_by_group(
-            batch.inputs, batch.labels, slots, len(present)
-        )
+        members = Membership.of(self.train._groups_on_host(batch), self.device)
+        losses, gradients = self._gradients_by_group(batch.inputs, batch.labels, members)
         self._monitor.add_losses(batch.indices, losses)
-        result = GroupGradients(present, group_means(losses, slots, len(present)), gradients)
-        # Solvers raise obscure errors on such input.
-        if not (result.gram.sum() + result.losses.sum()).isfinite():
-            raise DivergedError(f"a group's loss or gradient is not finite at step {self.step + 1}")
+        result = GroupGradients(members.groups, members.shares @ losses, gradients)
+        self._solver_input = result.losses, result.gram
         return result
 
     def minimize(self, loss: Tensor) -> None:

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 import torch
 from pydantic import Discriminator, NonNegativeFloat, PositiveFloat, Tag
 from torch import Tensor
 
 from shortcutbench import Batch, DataCard, Method, Sampler, SettingError, Trainer
-from shortcutbench_methods.multi_objective.simplex import maximize, unit_scaled
+from shortcutbench_methods.multi_objective.simplex import Solution, maximize, unit_scaled
 
 ControllingVector = Annotated[
     Annotated[tuple[PositiveFloat, ...], Tag("list")]
@@ -73,12 +73,6 @@ class CPT(Method):
         return self.c
 
 
-class Solution(NamedTuple):
-    weights: Tensor
-    fallbacks: int
-    """How many programs had no solution before these weights were found."""
-
-
 def paper_weights(gram: Tensor, losses: Tensor, c: Tensor, epsilon: float) -> Solution:
     """Weights on the gradients of c * L, given the K losses and their K by K Gram matrix.
 
@@ -88,17 +82,14 @@ def paper_weights(gram: Tensor, losses: Tensor, c: Tensor, epsilon: float) -> So
     scaled_losses, gram = c * losses, gram * c.outer(c)
     uniform = torch.full_like(c, 1 / len(c))
     direction = entropy_direction(scaled_losses)
-    if direction @ gram @ direction <= epsilon**2:
-        return Solution(uniform, 0)
+    unbalanced = direction @ gram @ direction > epsilon**2
     gram = unit_scaled(gram)
     gains = gram @ direction
     no_harm = torch.zeros_like(gains)
     floors = no_harm.where(scaled_losses == scaled_losses.max(), gains)
     # The adopted program can be infeasible. The paper's stricter one always admits MGDA's weights.
-    for fallbacks, program_floors in enumerate([floors, no_harm]):
-        if (weights := maximize(gains, gram, program_floors)) is not None:
-            return Solution(weights, fallbacks)
-    return Solution(uniform, 2)
+    weights, fallbacks = maximize(gains, gram, torch.stack([floors, no_harm]), uniform)
+    return Solution(weights.where(unbalanced, uniform), fallbacks * unbalanced)
 
 
 def entropy_direction(losses: Tensor) -> Tensor:
@@ -118,13 +109,12 @@ def epo_weights(gram: Tensor, losses: Tensor, c: Tensor, epsilon: float) -> Solu
     gram = unit_scaled(gram)
     gains = gram @ (preference * (log_ratios - imbalance))
     no_harm = torch.zeros_like(gains)
-    if imbalance <= epsilon:
-        floors = torch.cat([no_harm, gains.max().clamp(max=0)[None]])
-        weights = maximize(gram.sum(0), torch.cat([gram, gains[None]]), floors)
-    elif (gains > 0).any():
-        worst = weighted == weighted.max()
-        bound = worst | (gains <= 0)
-        weights = maximize(gains, gram[bound], no_harm.where(worst, gains)[bound])
-    else:
-        weights = maximize(gains, gram, no_harm)
-    return Solution(preference, 1) if weights is None else Solution(weights, 0)
+    # Its three cases are written as one program, since an `if` would make the host wait. A floor
+    # below a row's least entry binds nothing.
+    rows = torch.cat([gram, gains[None]])
+    unbound = rows.amin(1) - 1
+    balanced, helped = imbalance <= epsilon, gains > 0
+    floors = unbound[:-1].where(helped, gains)
+    floors = no_harm.where((weighted == weighted.max()) | balanced | ~helped.any(), floors)
+    floors = torch.cat([floors, gains.max().clamp(max=0).where(balanced, unbound[-1:])])
+    return maximize(gram.sum(0).where(balanced, gains), rows, floors[None], preference)

@@ -2,61 +2,102 @@
 
 from functools import cache
 from itertools import combinations
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy.optimize import linprog
 from torch import Tensor
 
-MOST_ENUMERATED = 5
+from shortcutbench import fast_paths_on
+
+MOST_ENUMERATED_ON_CPU = 5
 """Up to this many weights, trying every vertex at once is faster than calling a solver."""
+MOST_ENUMERATED_ON_GPU = 8
+"""There a solver would also make the host wait for the device."""
 TOLERANCE = 1e-9
+TINY = torch.finfo(torch.float64).tiny
+
+
+class Solution(NamedTuple):
+    weights: Tensor
+    fallbacks: Tensor
+    """How many programs had no solution before these weights were found."""
 
 
 def unit_scaled(values: Tensor) -> Tensor:
     """Solvers' tolerances are absolute, and would swallow a problem made of tiny gradients."""
     values = values.double()
-    return values / values.abs().max().clamp(min=torch.finfo(values.dtype).tiny)
+    return values / values.abs().max().clamp(min=TINY)
 
 
-def maximize(objective: Tensor, rows: Tensor, floors: Tensor) -> Tensor | None:
-    """The w on the simplex with `rows @ w >= floors` that maximises `objective @ w`, if any."""
-    solve = by_vertices if len(objective) <= MOST_ENUMERATED else by_highs
-    weights = solve(unit_scaled(objective), rows, floors)
-    if weights is None:
-        return None
-    weights = weights.clamp(min=0)
-    return weights / weights.sum()
+def maximize(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor) -> Solution:
+    """The w on the simplex with `rows @ w >= floors[p]` that maximises `objective @ w`.
+
+    It takes the first p that admits any w. If none does, the weights are `otherwise`.
+    """
+    most = MOST_ENUMERATED_ON_CPU if rows.is_cpu else MOST_ENUMERATED_ON_GPU
+    solve = by_vertices if objective.numel() <= most and fast_paths_on() else by_highs
+    weights, fallbacks = solve(objective, rows, floors, otherwise)
+    weights = weights.relu()
+    return Solution(weights / weights.sum(), fallbacks)
 
 
-def by_vertices(objective: Tensor, rows: Tensor, floors: Tensor) -> Tensor | None:
-    """A vertex has sum(w) = 1 and meets K - 1 of the inequalities, w >= 0 included, exactly."""
-    size = len(objective)
-    identity = torch.eye(size, dtype=rows.dtype, device=rows.device)
-    rows = torch.cat([rows.new_ones(1, size), identity, rows])
-    floors = torch.cat([floors.new_ones(1), floors.new_zeros(size), floors])
-    tight = _tight_sets(len(rows), size, rows.device)
-    vertices = torch.linalg.solve_ex(rows[tight], floors[tight]).result
-    # A singular system gives NaN or an arbitrary point, which these same checks judge.
-    slack = vertices @ rows.T - floors
-    feasible = (slack >= -TOLERANCE).all(dim=1) & (slack[:, 0] <= TOLERANCE)
-    if not feasible.any():
-        return None
-    return vertices[(vertices @ objective).where(feasible, -torch.inf).argmax()]
+def by_vertices(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor) -> Solution:
+    """Try them all. No shape or branch depends on a value, so the host never waits."""
+    programs, size = floors.shape[0], objective.shape[0]
+    frame = _frame(size, rows.shape[0], programs, rows.device)
+    # The time goes into calling torch, not into arithmetic, and this mode shortens each call.
+    with torch.inference_mode():
+        # Each row is an inequality: its coefficients, and then its floor in each program.
+        table = torch.cat([frame.simplex, torch.cat([rows, floors.T], dim=1)])
+        tight = table.index_select(0, frame.tight).view(-1, size, size + programs)
+        vertices = torch.linalg.solve_ex(*tight.split_with_sizes([size, programs], 2)).result.mT
+        rows, floors = table.T.split_with_sizes([size, programs])
+        # A singular system gives NaN or an arbitrary point, which this same check judges.
+        feasible = (vertices @ rows - floors).amin(2) >= frame.least_slack
+        best = (vertices @ objective).where(feasible, frame.no_score).argmax(0)
+        choices = torch.cat([vertices[best, frame.programs], otherwise.unsqueeze(0)])
+        first = frame.programs.where(feasible, frame.no_program).min()
+    return Solution(choices.index_select(0, first).view(-1), first)
 
 
-def by_highs(objective: Tensor, rows: Tensor, floors: Tensor) -> Tensor | None:
-    result = linprog(
-        -objective.cpu().numpy(),
-        A_ub=-rows.cpu().numpy(),
-        b_ub=-floors.cpu().numpy(),
-        A_eq=[[1.0] * len(objective)],
-        b_eq=[1.0],
-        options={"primal_feasibility_tolerance": TOLERANCE},
-    )
-    return torch.from_numpy(result.x).to(objective.device) if result.success else None
+def by_highs(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor) -> Solution:
+    weights, fallbacks = otherwise, 0
+    for program_floors in floors.cpu().numpy():
+        result = linprog(
+            -unit_scaled(objective).cpu().numpy(),
+            A_ub=-rows.cpu().numpy(),
+            b_ub=-program_floors,
+            A_eq=[[1.0] * len(objective)],
+            b_eq=[1.0],
+            options={"primal_feasibility_tolerance": TOLERANCE},
+        )
+        if result.success:
+            weights = torch.from_numpy(result.x).to(rows.device)
+            break
+        fallbacks += 1
+    return Solution(weights, torch.tensor(fallbacks, device=rows.device))
+
+
+class _Frame(NamedTuple):
+    """All that programs of one shape have in common, kept on their device."""
+
+    simplex: Tensor
+    """The inequalities sum(w) >= 1, sum(w) <= 1 and w >= 0."""
+    tight: Tensor
+    """For each vertex, the inequalities that it meets exactly: the first, and K - 1 others."""
+    programs: Tensor
+    no_program: Tensor
+    no_score: Tensor
+    least_slack: Tensor
 
 
 @cache
-def _tight_sets(constraints: int, size: int, device: torch.device) -> Tensor:
-    others = combinations(range(1, constraints), size - 1)
-    return torch.tensor([(0, *chosen) for chosen in others], device=device)
+def _frame(size: int, constraints: int, programs: int, device: torch.device) -> _Frame:
+    ones = np.ones(size + programs)
+    simplex = np.vstack([ones, -ones, np.eye(size, size + programs)])
+    others = combinations(range(2, len(simplex) + constraints), size - 1)
+    tight = np.ravel([(0, *chosen) for chosen in others])
+    parts = (simplex, tight, range(programs), programs, -np.inf, -TOLERANCE)
+    return _Frame(*(torch.tensor(np.array(part), device=device) for part in parts))

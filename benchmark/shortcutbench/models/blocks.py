@@ -1,0 +1,61 @@
+"""A frozen transformer block, run for only those tokens whose output is read.
+
+A deep prompt is replaced before the next block, so it needs a key and a value and nothing else.
+After the last block, the same goes for all but the class token.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, scaled_dot_product_attention
+
+Projection = tuple[Tensor, Tensor | None]
+"""A weight and a bias."""
+
+
+class BlockParts(NamedTuple):
+    """A block that normalises before attention and before its MLP, and adds both to its input."""
+
+    norm: nn.Module
+    query_key_value: tuple[Projection, ...]
+    heads: int
+    after_attention: tuple[nn.Module, ...]
+    feed_forward: tuple[nn.Module, ...]
+
+
+def unfused(weight: Tensor, bias: Tensor | None) -> tuple[Projection, ...]:
+    return tuple(zip(weight.chunk(3), [None] * 3 if bias is None else bias.chunk(3), strict=True))
+
+
+def prompted_block(parts: BlockParts, tokens: Tensor, prompt: Tensor, outputs: int) -> Tensor:
+    """The output for the first few of `tokens`, which attend to all of them and to `prompt`."""
+    context = parts.norm(torch.cat([tokens, prompt], dim=1))
+    sources = (context[:, :outputs].contiguous(), context, context)
+    query, key, value = (
+        linear(source, *projection).unflatten(-1, (parts.heads, -1)).transpose(1, 2)
+        for source, projection in zip(sources, parts.query_key_value, strict=True)
+    )
+    attended = scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+    tokens = tokens[:, :outputs] + _through(parts.after_attention, attended)
+    return tokens + _through(parts.feed_forward, tokens)
+
+
+def block_runner(tokens: Tensor) -> Callable[[BlockParts, Tensor, Tensor, int], Tensor]:
+    """In bf16 a GPU multiplies so fast that the casts, norms and sums between need fusing."""
+    trains_in_bf16 = torch.is_grad_enabled() and torch.is_autocast_enabled("cuda")
+    return compiled_block() if tokens.is_cuda and trains_in_bf16 else prompted_block
+
+
+@cache
+def compiled_block() -> Callable[[BlockParts, Tensor, Tensor, int], Tensor]:
+    """The parts are arguments, so one compilation serves all of a backbone's inner blocks."""
+    return torch.compile(prompted_block)
+
+
+def _through(layers: tuple[nn.Module, ...], states: Tensor) -> Tensor:
+    for layer in layers:
+        states = layer(states)
+    return states
