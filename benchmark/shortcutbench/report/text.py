@@ -31,12 +31,14 @@ def padded_markdown(lines: list[list[str]]) -> str:
 
 
 def csv_table(rows: Sequence[Mapping[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
     header = list(dict.fromkeys(column for row in rows for column in row))
-    writer.writerow(map(_csv_cell, header))
-    writer.writerows([_csv_cell(row.get(column)) for column in header] for row in rows)
-    return text.getvalue().removesuffix("\n")
+    return "\n".join(map(_csv_line, [header, *([row.get(c) for c in header] for row in rows)]))
+
+
+def _csv_line(cells: Sequence[Any]) -> str:
+    # The writer quotes only the characters of its own line end, and a bare \r would start a row.
+    csv.writer(text := io.StringIO(), lineterminator="\r\n").writerow(map(_csv_cell, cells))
+    return text.getvalue().removesuffix("\r\n")
 
 
 def _csv_cell(value: Any) -> Any:
