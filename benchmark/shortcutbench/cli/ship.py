@@ -154,7 +154,9 @@ def predict(
     probabilities = model.probabilities([example.input for example in examples], variant)
     pairs = zip(examples, answers(model.classes, probabilities), strict=True)
     rows = [example.cells | answer for example, answer in pairs]
-    print(csv_table(rows) if style == "csv" else json.dumps(rows, indent=1))
+    output = csv_table(rows) if style == "csv" else json.dumps(rows, indent=1)
+    # As bytes, since the locale's encoding may lack the letters of a text or a file's name.
+    typer.echo(output.encode("utf-8", "surrogateescape"))
 
 
 def _trade_off(

@@ -8,7 +8,8 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+import numpy as np
+from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
 from shortcutbench.data.dataset import DataCard
 from shortcutbench.errors import InputError, summarize
@@ -76,12 +77,22 @@ class Bundle(BaseModel):
     probe_logits: list[float] = []
     """The first variant's answer to a made-up input, by which a rebuilt network is checked."""
 
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if not self.data.classes:
+            raise ValueError("it has no classes")
+        if (self.inputs.resized or self.inputs.size) < self.inputs.size:
+            raise ValueError("inputs.resized is less than inputs.size")
+        return self
+
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / MANIFEST
         if not path.is_file():
+            nearby = [*folder.glob(f"*/{MANIFEST}"), *folder.parent.glob(MANIFEST)]
+            example = f", such as {nearby[0].parent}" if nearby else ""
             raise InputError(
-                f"{folder} holds no {MANIFEST}. Give a folder that `bench export` wrote."
+                f"{folder} holds no {MANIFEST}. Give a folder that `bench export` wrote{example}."
             )
         try:
             content = json.loads(path.read_bytes())
@@ -110,7 +121,7 @@ class Bundle(BaseModel):
         """By its name or just the value in that, however the numbers are spelt."""
         if variant is None:
             return 0
-        wanted = show(list(variant) if isinstance(variant, tuple) else variant)
+        wanted = show(np.asarray(variant, dtype=object).tolist())  # Any sequence becomes a list.
         names = [known.name for known in self.variants]
         for index, name in enumerate(names):
             key = name.partition("=")[0]
@@ -124,5 +135,6 @@ class Bundle(BaseModel):
 def _cause(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        place, problem = ".".join(map(str, first["loc"])), first["msg"]
+        return f"{place}: {problem}" if place else problem.removeprefix("Value error, ")
     return summarize(error)

@@ -44,8 +44,8 @@ def _blocks(bundle: Bundle, terms: str) -> Iterator[str]:
     yield USE.format(example=_example(bundle))
     yield LIMITS
     for variant in bundle.variants:
-        is_default = variant is first and len(bundle.variants) > 1
-        yield f"## {escape_markdown(variant.name)}{' (default)' if is_default else ''}"
+        title = f"{variant.name} (default)" if variant is first else variant.name
+        yield f"## {escape_markdown(title) if bundle.variants[1:] else 'Results'}"
         yield _metrics(bundle, variant)
         yield from (f"**Warning:** {escape_markdown(warning)}" for warning in variant.warnings)
         settings = ", ".join(f"{k}={show(v)}" for k, v in flatten(variant.config).items())

@@ -51,8 +51,9 @@ class Listing:
         if texts and self.reads_images:
             raise InputError("--text is for a model of texts, and this one reads images.")
         if bool(paths) == bool(texts):
-            other = "image files or folders" if self.reads_images else "--text, but not both"
-            raise InputError(f"give a table or {other}.")
+            if self.reads_images:
+                raise InputError("nothing to predict. Give images, their folder or a table.")
+            raise InputError("give either a table of texts or --text.")
         if texts:
             return self._typed(texts)
         return [example for path in paths for example in self._examples(path)]

@@ -3,6 +3,7 @@
 Logged models hold that name, so the module and `_load_pyfunc` must stay where they are.
 """
 
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -51,7 +52,9 @@ def _log(folder: Path, bundle: Bundle, uri: str) -> str:
     # MLflow allows neither dots nor slashes in a model's name.
     name = "".join(letter if letter.isalnum() else "_" for letter in bundle.name)
     model = client.create_logged_model(experiment, name, run, tags={"trial_key": key})
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
+        # An example would copy the user's data into the store, and the signature says as much.
+        warnings.filterwarnings("ignore", ".*input example was not provided")
         saved = Path(scratch, "model")
         mlflow.pyfunc.save_model(
             saved,
