@@ -1,7 +1,6 @@
 """Classes and groups, from the words or numbers in a table's columns."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -54,14 +53,6 @@ def group_rows(rows: Sequence[Row], label: str, attributes: Sequence[str]) -> Gr
 def _values(rows: Sequence[Row], column: str) -> tuple[list[str], NDArray[np.int64]]:
     """A column's values, sorted as numbers or else as words, and each row's index into them."""
     cells = [row.name(column) for row in rows]
-    spellings: dict[str, str] = {}
-    for name in dict.fromkeys(cells):
-        # Single letters in both cases can well be classes of their own.
-        is_letter = len(name) == 1 and name.isalpha()
-        plain = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
-        if (first := spellings.setdefault(plain, name)) != name and not is_letter:
-            problem = f"{column} is {name!r} here, and {first!r} above. Spell them alike."
-            raise rows[cells.index(name)].error(problem)
     names = sorted({*cells}, key=lambda name: (name.casefold(), name))
     words = [name for name in names if not NUMBER.fullmatch(name)]
     if not words:

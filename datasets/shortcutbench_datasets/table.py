@@ -75,9 +75,10 @@ class Table(Dataset):
 
     def load(self) -> Data:
         advice = NAME_COLUMNS if (self.image, self.label) == ("filename", "y") else ""
-        named = [self.image, *(self.text or ()), self.label, *(self.attribute or ()), self.split]
+        categories = [self.label, *(self.attribute or ())]
+        named = [*filter(None, [self.image, *(self.text or ()), *categories, self.split])]
         optional = [] if self.split or "split" in named else ["split"]
-        rows = read_table(self.path, [*filter(None, named)], optional=optional, advice=advice)
+        rows = read_table(self.path, named, optional=optional, categories=categories, advice=advice)
         rows = _without_hidden_labels(rows, self.label)
         grouping = group_rows(rows, self.label, [*dict.fromkeys(self.attribute or ())])
         stated = self._stated_splits(rows)

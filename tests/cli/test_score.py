@@ -63,6 +63,19 @@ def test_labels_are_read_as_people_save_them(score):
     assert metrics["group_size.y=1, region=NA"] == 2
 
 
+def test_accents_and_spaces_mean_the_same_however_they_are_encoded(score):
+    text = "label,prediction / caf\xe9 noir,cafe\u0301\xa0noir / cafe\u0301  noir,caf\xe9 noir"
+    assert score(text, "--json").json()["worst_class_acc"] == 1
+
+
+def test_a_training_group_without_predictions_is_named(score):
+    Path("train.csv").write_text("label,place\n0,land\n1,Sea\n")
+    text = lines((0, "land", 1, 1), (1, "sea", 1, 1))
+    done = score(text, "--attribute", "place", "--train", "train.csv", "--json")
+    assert done.json()["train_weighted_acc"] is None
+    assert "has the group label=1, place=Sea" in done.err
+
+
 def test_groups_are_crossed_unless_they_overlap(score):
     text = "label,prediction,a,b / 1,1,1,1 / 1,0,1,0 / 1,1,0,0"
     options = ("--attribute", "a", "--attribute", "b", "--json")
@@ -101,6 +114,8 @@ def test_a_class_that_no_label_has_is_wrong_and_named(score):
         ("label,prediction / cat,0 / dog,1", (), "Write the classes alike"),
         ("label,prediction / cat,Cat / dog,dog", (), "Write the classes alike"),
         ("label,prediction / cat,cat / Cat,cat", (), "line 3: label is 'Cat' here"),
+        ("label,prediction / cat,cat. / dog,dog", (), "Write the classes alike"),
+        ("label,prediction,a / 1,1,sea / 1,1,sea.", ("--attribute=a",), "line 3: a is 'sea.' here"),
         ("label,prediction,p / 1,1,2.5", ("--probability", "p"), "line 2: p is '2.5'"),
         ("label,prediction,p / 1,1,nan", ("--probability", "p"), "line 2: p is 'nan'"),
         ("label,prediction,p / a,a,1 / b,b,0", ("--probability", "p"), "CLASS=COLUMN"),

@@ -189,6 +189,13 @@ def test_a_glue_file_that_pandas_saved_again_is_the_same_data(tmp_path):
     assert dataset.load().card == clean
 
 
+def test_cola_loads_with_a_tab_after_every_row(tmp_path):
+    dataset = registry.load("datasets", "cola")(root=write_glue("cola", tmp_path))
+    clean, dev = dataset.load().card, tmp_path / "CoLA/dev.tsv"
+    dev.write_text(dev.read_text().replace("\n", "\t\n"))
+    assert dataset.load().card == clean
+
+
 def test_cola_loads_with_a_header_too(tmp_path):
     dataset = registry.load("datasets", "cola")(root=write_glue("cola", tmp_path))
     clean, dev = dataset.load().card, tmp_path / "CoLA/dev.tsv"

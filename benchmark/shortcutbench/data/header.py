@@ -49,8 +49,8 @@ def find_header(
     found, leading = _lowered(header.names), [*columns.spellings][:unnamed]
     if unnamed == len(columns.spellings) and columns.count_among(found) < min(unnamed, 2):
         for first_row in sorted(readings[: len(DELIMITERS)], key=lambda r: r.delimiter != "\t"):
-            if len(first_row.names) == unnamed:
-                return Header(0, first_row.delimiter, leading)
+            if (implied := Header(0, first_row.delimiter, leading)).fits(first_row.names):
+                return implied
     elif unnamed and not {*_lowered(leading)} & {*found}:
         # Only the rows tell whether those columns lack a name, or have another one.
         rows = readings[readings.index(header) :: len(DELIMITERS)]

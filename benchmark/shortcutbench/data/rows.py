@@ -1,5 +1,6 @@
 """A row of a user's table, which knows its place, and the columns that are asked of a table."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -27,7 +28,7 @@ class Row:
 
     def name(self, column: str) -> str:
         """The cell as the name of a class or the like, so that 1.0 is 1 and TRUE is true."""
-        text = self.text(column)
+        text = " ".join(unicodedata.normalize("NFC", self.text(column)).split())
         if text.lower() in ("true", "false"):
             return text.lower()
         number = _whole_number(text)
@@ -61,6 +62,13 @@ class Row:
         except OSError as error:
             raise self.error(f"cannot use the image {path}: {error.strerror}.") from error
         raise self.error(f"there is no image {path}. Restore it, or remove the row.")
+
+
+def spelling_key(name: str) -> str:
+    """Equal for names that are more likely one name typed in two ways than two names."""
+    if len(name) == 1 and name.isalpha():
+        return name  # Single letters in both cases can well be classes of their own.
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shortcutbench.data.delimited import read_delimited
-from shortcutbench.data.rows import Columns
+from shortcutbench.data.rows import Columns, spelling_key
 from shortcutbench.data.rows import Row as Row
 from shortcutbench.data.typed_tables import HUB, read_hugging_face, read_json_lines, read_parquet
 from shortcutbench.errors import InputError
@@ -16,6 +16,7 @@ def read_table(
     *,
     optional: Sequence[str] = (),
     unique: str | None = None,
+    categories: Sequence[str] = (),
     advice: str = "",
     unnamed: int = 0,
     titled: bool = False,
@@ -29,8 +30,9 @@ def read_table(
 
     Columns are found in any order and letter case, and cells lose their surrounding spaces. A tuple
     lists the names that one column may have; rows know it by the first. The `optional` columns are
-    in `Row.cells` only if the table has them. No two rows may agree in the column `unique`.
-    `advice` is the remedy to give for a column that is missing or holds lists.
+    in `Row.cells` only if the table has them. No two rows may agree in the column `unique`, and
+    the columns in `categories` may not spell a value in two ways, such as Cat and cat. `advice` is
+    the remedy to give for a column that is missing or holds lists.
 
     The other options are for delimited text. The header may leave out the first `unnamed` of
     `columns`, which then begin each row; if that is all of them, the file needs no header. Lines
@@ -57,7 +59,17 @@ def read_table(
         raise InputError(f"{path} has no rows under its header. Restore the file.")
     if unique:
         _check_unique(rows, unique)
+    for column in categories:
+        _check_spelling(rows, column)
     return rows
+
+
+def _check_spelling(rows: list[Row], column: str) -> None:
+    spellings: dict[str, str] = {}
+    for row in rows:
+        name = row.name(column)
+        if (first := spellings.setdefault(spelling_key(name), name)) != name:
+            raise row.error(f"{column} is {name!r} here, and {first!r} above. Spell them alike.")
 
 
 def _check_unique(rows: list[Row], column: str) -> None:

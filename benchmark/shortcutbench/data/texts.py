@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Texts:
     def identities(self) -> list[str]:
         """Equal for examples that differ only in letter case and spacing."""
         sides = [self.first] if self.second is None else [self.first, self.second]
-        squeezed = (["".join(text.casefold().split()) for text in side] for side in sides)
+        squeezed = (map(_squeezed, side) for side in sides)
         return list(map(" ".join, zip(*squeezed, strict=True)))
 
     @staticmethod
@@ -78,3 +79,7 @@ class Texts:
             best = sorted(lmi.items(), key=lambda item: (-item[1], item[0]))[:top]
             ranked[label] = {bigram: value for bigram, value in best if value > 0}
         return ranked
+
+
+def _squeezed(text: str) -> str:
+    return "".join(unicodedata.normalize("NFC", text).casefold().split())

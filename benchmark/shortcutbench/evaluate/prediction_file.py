@@ -3,13 +3,14 @@
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shortcutbench.data.rows import spelling_key
 from shortcutbench.data.tables import Row, read_table
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.metrics import (
@@ -55,7 +56,8 @@ def score_file(
     """Each of `probabilities` is CLASS=COLUMN, or the column of the class 1 or true."""
     grouped_by = [grouping.label, *grouping.attributes]
     given = [entry.rpartition("=")[::2] for entry in probabilities]
-    rows = read_table(path, [*dict.fromkeys([*grouped_by, prediction, *(c for _, c in given)])])
+    categories = [*grouped_by, prediction]
+    rows = read_table(path, [*categories, *(c for _, c in given)], categories=categories)
     actual, predicted = _names(rows, grouping.label), _names(rows, prediction)
     named = [
         Row(path, 0, {"class": name.strip()}).name("class") for name, _ in given if name.strip()
@@ -68,17 +70,13 @@ def score_file(
 
     members = grouping.members(rows)
     group_acc = {name: float(correct[own].mean()) for name, own in members.items()}
-    trained = grouping.members(read_table(train, [*dict.fromkeys(grouped_by)])) if train else {}
+    trained = _training_sizes(train, grouping, members) if train else {}
     class_sizes, class_hits = np.bincount(labels), np.bincount(labels, weights=correct)
     metrics: Metrics = {
         "acc": float(correct.mean()),
         "worst_group_acc": min(group_acc.values(), default=None),
         "mean_group_acc": sum(group_acc.values()) / len(group_acc) if group_acc else None,
-        "train_weighted_acc": (
-            train_weighted(group_acc, {g: len(own) for g, own in trained.items()})
-            if train
-            else None
-        ),
+        "train_weighted_acc": train_weighted(group_acc, trained) if train else None,
         "worst_class_acc": float(
             (class_hits[class_sizes > 0] / class_sizes[class_sizes > 0]).min()
         ),
@@ -99,14 +97,16 @@ def score_file(
 
 
 def _names(rows: Sequence[Row], column: str) -> list[str]:
-    names = [row.name(column) for row in rows]
-    spellings: dict[str, str] = {}
-    for name in dict.fromkeys(names):
-        # Single letters in both cases can well be classes of their own.
-        if (first := spellings.setdefault(name.casefold(), name)) != name and len(name) > 1:
-            problem = f"{column} is {name!r} here, and {first!r} above. Spell them alike."
-            raise rows[names.index(name)].error(problem)
-    return names
+    return [row.name(column) for row in rows]
+
+
+def _training_sizes(path: Path, grouping: Grouping, scored: Collection[str]) -> dict[str, int]:
+    columns = [grouping.label, *grouping.attributes]
+    members = grouping.members(read_table(path, columns, categories=columns))
+    if absent := [group for group in members if group not in scored]:
+        message = "train_weighted_acc is undefined: %s has the group %s, and no prediction does."
+        logger.warning(message, path, absent[0])
+    return {group: len(own) for group, own in members.items()}
 
 
 def _check_predictions(
@@ -115,12 +115,12 @@ def _check_predictions(
     """A class that no label has is a wrong answer, unless it looks like a mistake in the file."""
     known = {*classes}
     unknown = Counter(name for name in names if name not in known)
-    folded = {name.casefold() for name in classes}
+    folded = {spelling_key(name).casefold() for name in classes}
     for name in unknown:
-        remedy = ""
+        remedy, is_variant = "", spelling_key(name).casefold() in folded
         if (number := _number(name)) is not None and not number.is_integer():
             remedy = "Give the predicted classes here, and probabilities with --probability."
-        elif name.casefold() in folded or (len(classes) > 1 and unknown.total() == len(names)):
+        elif is_variant or (len(classes) > 1 and unknown.total() == len(names)):
             remedy = "Write the classes alike in both columns."
         if remedy:
             raise rows[names.index(name)].error(
