@@ -9,6 +9,9 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 
 from shortcutbench.errors import InputError, SettingError, suggest
 
+TAKES_ONE_VALUE = ("int_type", "float_type", "bool_type", "literal_error")
+"""Of pydantic's kinds of error."""
+
 
 class Settings(BaseModel):
     """A block of a sweep file: each field is a key, and the docstring below it describes it."""
@@ -93,4 +96,7 @@ def _explain(error: ErrorDetails) -> InputError:
         return SettingError(key, "this key is required. Add it.")
     rule = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     rule = rule.replace("valid tuple", "list").replace("valid list", "list")
+    rule = rule.replace("valid dictionary", "mapping").partition(", unable to")[0]
+    if isinstance(error["input"], list) and error["type"] in TAKES_ONE_VALUE:
+        rule += ". To compare values, write {grid: [...]}"
     return SettingError(key, f"found {error['input']!r}, but {rule}.")

@@ -135,3 +135,20 @@ def test_a_name_laid_over_a_grid_of_names_gives_one_row(sweep_file):
     ((cpt,),) = read_sweep(file, ["method=cpt"]).rows
     ((mgda,),) = read_sweep(sweep_file("method: {grid: [erm, cpt]}"), ["method=mgda"]).rows
     assert (cpt.method.form, mgda.method.name) == ("epo", "mgda")
+
+
+def test_spaces_pasted_from_a_web_page_change_nothing(sweep_file):
+    clean = plan(sweep_file("method: {name: cpt, form: epo}")).manifest
+    assert plan(sweep_file("method:\u00a0{name: cpt,\u2009form: epo\u200b}")).manifest == clean
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("2026-01-02", "2026-01-02"), ("1.10", "1.10"), ("Zoe\u0308", "Zoë"), ("प्रयोग", "प्रयोग")],
+)
+def test_a_sweeps_name_stays_as_it_looks(sweep_file, typed, name):
+    assert read_sweep(sweep_file(f"name: {typed}\nmethod: erm")).name == name
+
+
+def test_a_second_download_of_a_file_can_lend_its_name(sweep_file, tmp_path):
+    assert read_sweep(sweep_file().rename(tmp_path / "sweep (2).yaml")).name == "sweep (2)"

@@ -1,8 +1,10 @@
 """YAML text, from a sweep file or from `--set`, as a tree."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,8 @@ PLUGIN_BLOCKS: dict[str, Kind] = {
 NAMED_BLOCKS = (*PLUGIN_BLOCKS, "train.sampler")
 """Where `x` is short for `{name: x}`."""
 AXES = ("grid", "choice", "uniform", "loguniform")
+MANGLED_PATH = re.compile(r"^[A-Z]:[\x00-\x1f]|\x00")
+"""What double quotes make of the backslashes in a Windows path."""
 REMEDIES = {
     r"'\t'": "Indent with spaces, and use no tabs elsewhere.",
     "escape": "Put a path with backslashes in single quotes.",
@@ -121,6 +125,8 @@ def _checked_children(node: yaml_nodes.Node, place: Place) -> list[yaml_nodes.No
                     "in a number, or write null for the default."
                 )
         return [child for pair in node.value for child in pair]
+    if node.style == '"' and MANGLED_PATH.search(node.value):
+        raise _at(node, place).error(f"found {node.value!r}. {REMEDIES['escape']}")
     if not node.style and (cause := lookalike_in_value(node.value)):
         raise _at(node, place).error(cause)
     return []
@@ -140,8 +146,10 @@ def _build(value: Any, syntax: Any, path: str, place: Place) -> Node:
         if kinds := [kind for kind in AXES if kind in value]:
             return _axis(kinds[0], value, syntax, path, place)
         return _named_options(_block(value, syntax, path, place), path)
-    if path in NAMED_BLOCKS and isinstance(value, list):
+    if path.removesuffix(".name") in NAMED_BLOCKS and isinstance(value, list):
         raise place.error(f"{path}: found a list. To compare its entries, write {{grid: [...]}}.")
+    if syntax and (isinstance(value, date) or (path == "name" and isinstance(value, int | float))):
+        value = syntax.value  # Names such as 2026-01-02 and 1.10 stay as they were typed.
     if path in NAMED_BLOCKS and value is not None:
         return Block(place, {"name": Value(place, value)})
     return Value(place, value)

@@ -36,7 +36,9 @@ def check_keys(block: Block, path: str, known: Collection[str]) -> None:
     for key, node in _given(block):
         if key not in known:
             dotted = f"{path}.{key}".removeprefix(".")
-            raise node.place.error(f"{dotted}: unknown key. {suggest(key, known)}")
+            parent, _, child = key.partition(".")
+            remedy = f"Write {child} under {parent}." if parent in known else suggest(key, known)
+            raise node.place.error(f"{dotted}: unknown key. {remedy}")
 
 
 def _check_plugin_blocks(

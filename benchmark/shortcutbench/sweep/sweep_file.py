@@ -1,12 +1,13 @@
 """From a sweep file and its overrides to validated runs, by table row and tuned draw."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
 from shortcutbench import registry
 from shortcutbench.errors import SettingError, under
@@ -59,6 +60,19 @@ class SweepKeys(Settings):
     """How tuned axes are drawn."""
     table: dict[str, Any] = {}
     """The rows and columns of the sweep's table."""
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        # macOS stores a file name's accents apart from their letters.
+        name = unicodedata.normalize("NFC", name)
+        allowed = (unicodedata.category(c)[0] in "LMN" or c in " ._-()" for c in name)
+        if not (name[:1].isalnum() and all(allowed)):
+            raise ValueError(
+                "it names a folder. Start with a letter or digit, and add only those, spaces, "
+                "dots, dashes, underscores and round brackets"
+            )
+        return name
 
 
 @dataclass(frozen=True)
@@ -130,12 +144,6 @@ def _check_replaced_blocks(shared: Block, tree: Node) -> None:
 def _read_own_keys(own: Block, default_name: str) -> tuple[SweepKeys, Search]:
     with located(own):
         keys = SweepKeys.parse({"name": default_name} | plain(own))
-        if not (keys.name[:1].isalnum() and all(c.isalnum() or c in " ._-" for c in keys.name)):
-            raise SettingError(
-                "name",
-                f"found {keys.name!r}, but it names a folder. Start with a letter or digit, "
-                "and add only those, spaces, dots, dashes and underscores.",
-            )
         with under("search"):
             search = Search.parse(keys.search)
             for key in search.unused() & keys.search.keys():

@@ -36,4 +36,4 @@ def _explain(found: re.Match[str] | None) -> str | None:
         return None
     meant = next(plain for marks, plain in LOOKALIKES.items() if found[0] in marks)
     mark = unicodedata.name(found[0]).lower()
-    return f"{found.string.strip()} has a {mark} ({found[0]}). Type a plain {meant} instead."
+    return f"{found.string.strip()} has the {mark} ({found[0]}). Type a plain {meant} instead."
