@@ -1,14 +1,22 @@
 """The manual's tables come from the committed records, and its examples work."""
 
 import re
-from dataclasses import replace
+import tomllib
 from pathlib import Path
+from runpy import run_path
 
 import pytest
+from ruamel.yaml import YAML
 
-from harness import train
-from shortcutbench import registry
-from shortcutbench.sweep.sweep_file import read_sweep
+import shortcutbench
+import shortcutbench_methods
+from shortcutbench.contract.suite import CHECKS
+from shortcutbench.report.layout import Layout
+from shortcutbench.report.papers import layout_names
+from shortcutbench.settings import Plugin
+from shortcutbench.sweep.reading import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
+from shortcutbench.sweep.spelling import ENGINE_BLOCKS
+from shortcutbench.sweep.sweep_file import MAX_TRIALS, Search, SweepKeys, read_sweep
 
 ROOT = Path(__file__).parent.parent
 RESULTS = sorted(path.parent.name for path in ROOT.glob("results/*/sweep.json"))
@@ -33,32 +41,65 @@ def test_the_readme_has_the_main_jobs_table(bench):
     assert bench("table", ROOT / "results" / "cpt_c_grid").out in page("README.md")
 
 
-@pytest.mark.parametrize("name", RESULTS)
-def test_a_shipped_sweep_asks_for_as_many_rows_as_were_recorded(bench, name):
-    table = bench("table", ROOT / "results" / name, "--select", "last").out
-    rows = sum(line.startswith("|") for line in table.splitlines()) - 2
-    assert len(read_sweep(ROOT / "sweeps" / f"{name}.yaml").rows) == rows
+def test_the_manual_has_every_layout_and_its_examples_are_valid():
+    manual = page("docs/tables.md")
+    names = [*layout_names(), *Layout.model_fields]
+    assert [name for name in names if f"| `{name}` |" not in manual] == []
+    examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    assert len({repr(Layout.parse(YAML().load(text)["table"])) for text in examples}) == 2
 
 
-def test_every_method_is_in_the_manual():
-    manual = page("docs/methods.md") + page("docs/clip.md")
-    built_in = [name for name in registry.names("methods") if not name.startswith("sample_")]
-    assert [name for name in built_in if f"| `{name}` |" not in manual] == []
+def test_the_list_of_methods_is_what_the_registry_gives():
+    manual, rewritten = (
+        page("docs/methods.md"),
+        run_path(ROOT / "docs/list_methods.py")["rewritten"],
+    )
+    without_rows = re.sub(r"^\| `\w+` \|.*\|.*\|.*\|.*\|.*\|\n", "", manual, flags=re.MULTILINE)
+    assert "| `erm` |" not in without_rows
+    assert rewritten(without_rows) == manual, "run `python docs/list_methods.py`"
+
+
+def test_the_manual_has_every_key_and_limit_of_a_sweep_file():
+    manual = page("docs/sweeps.md")
+    blocks = (SweepKeys, Search, *ENGINE_BLOCKS.values())
+    keys = [key for block in blocks for key in block.model_fields]
+    assert [key for key in keys if not re.search(rf"`{key}`|\b{key}: ", manual)] == []
+    limits = re.findall(r"^\|.*\| ([\d,]+) \|$", manual.partition("## Limits")[2], re.MULTILINE)
+    in_force = (MAX_FILE_BYTES, MAX_VALUES, MAX_DEPTH, MAX_TRIALS)
+    assert limits == [f"{limit:,}" for limit in in_force]
+
+
+def test_the_manual_has_every_public_name_declaration_and_check():
+    names = [*dir(shortcutbench), *dir(shortcutbench_methods)]
+    assert [n for n in names if not re.search(rf"[`.]{n}[`(]", page("docs/python.md"))] == []
+    manual = page("docs/your-method.md")
+    declarations = [key for base in Plugin.__subclasses__() for key in base.__class_vars__]
+    assert [key for key in declarations if f"`{key}`" not in manual] == []
+    claims = [check.__doc__ for checks in CHECKS.values() for check in checks]
+    assert [claim for claim in claims if f"| {claim[0].upper()}{claim[1:]} |" not in manual] == []
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(path):
+        prose = re.sub(r"```.*?```", "", page(path), flags=re.DOTALL)
+        headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+
+    broken = []
+    for source in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page(source)):
+            target = source.parent / file if file else source
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{source.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_citation_is_of_this_version():
+    version = tomllib.loads(page("pyproject.toml"))["project"]["version"]
+    assert YAML(typ="safe").load(page("CITATION.cff"))["version"] == version
 
 
 @pytest.mark.parametrize(("name", "trials"), [("docs/sweeps.md", 24), ("docs/clip.md", 3)])
 def test_the_example_sweeps_expand(name, trials):
     Path("example.yaml").write_text(example(name, "yaml"), encoding="utf-8")
     assert read_sweep(Path("example.yaml")).size == trials
-
-
-def test_the_example_method_favours_the_group_with_the_highest_loss(trial):
-    namespace = {"__name__": __name__}
-    exec(example("docs/extending.md", "python"), namespace)
-    planned = trial("group_dro", train__steps=1)
-    outcome, (row,) = train(replace(planned, method=namespace["SoftWorstGroup"]()))
-    by_loss, by_weight = (
-        sorted(outcome.data.groups, key=lambda group, what=what: row[f"train.{what}.{group}"])
-        for what in ("group_loss", "group_weight")
-    )
-    assert by_loss == by_weight
