@@ -58,6 +58,10 @@ def test_each_attribute_is_measured_on_its_own(show):
         ),
         ("train cat in 0,dog,in,0,train", "The labels differ for 1 input"),
         ("train cat in 1,cat,in,0,val", "train and val share 1 input, such as row-2 and row-141"),
+        (
+            "merged " * 300 + ",cat,in,0,val",
+            "1 text over 100 times the usual length, such as row-141",
+        ),
     ],
 )
 def test_a_flaw_is_pointed_out(show, row, warning):
@@ -93,6 +97,11 @@ def test_local_mutual_information_by_hand():
         0: {"is so": pytest.approx(8 / 20 * math.log(1 / (12 / 20)))},
         1: {"did not": pytest.approx(6 / 20 * math.log((6 / 8) / (8 / 20)))},
     }
+
+
+def test_one_long_text_supplies_no_bigram():
+    stop = "a b c d e f g h i j"
+    assert Texts([f"{stop} np dt " * 9, f"{stop} plain one"]).predictive_bigrams([0, 1])[0] == {}
 
 
 @given(arrays(np.int64, (3, 4), elements=st.integers(1, 50)))

@@ -1,8 +1,9 @@
-"""What would make results on a dataset noisy or too good: small groups, repeats and leaks."""
+"""What would make results on a dataset noisy or too good: tiny groups, repeats and the like."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from statistics import median
 
 from shortcutbench.data.dataset import Data, Split
 from shortcutbench.data.images import ImageFiles
@@ -10,11 +11,14 @@ from shortcutbench.data.texts import Texts
 
 SMALLEST_GROUP = 10
 MOST_LISTED = 5
+LONGEST_TEXT = 100
+"""As a multiple of the median length."""
 
 
 def flaws(data: Data) -> Iterator[str]:
     """A sentence for each."""
     yield from _small_groups(data)
+    yield from _long_texts(data)
     rows = {name: _rows_by_input(split) for name, split in data.splits.items()}
     for name, split in data.splits.items():
         repeats = [same for same in rows[name].values() if len(same) > 1]
@@ -48,6 +52,19 @@ def _small_groups(data: Data) -> Iterator[str]:
                 f"{name} has {_counted(len(tiny), 'tiny group')}, with under {SMALLEST_GROUP} "
                 f"examples: {_listed(tiny)}. Expect noisy worst-group results."
             )
+
+
+def _long_texts(data: Data) -> Iterator[str]:
+    for name, split in data.splits.items():
+        if not isinstance(split.inputs, Texts):
+            continue
+        for texts in filter(None, (split.inputs.first, split.inputs.second)):
+            usual = max(1, median(map(len, texts)))
+            if long := [row for row, text in enumerate(texts) if len(text) > LONGEST_TEXT * usual]:
+                yield (
+                    f"{name} has {_counted(len(long), 'text')} over {LONGEST_TEXT} times the usual "
+                    f"length, such as {split.ids[long[0]]}. A stray quote may have merged rows."
+                )
 
 
 def _rows_by_input(split: Split) -> dict[str, list[int]]:

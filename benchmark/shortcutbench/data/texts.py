@@ -59,7 +59,7 @@ class Texts:
         """For each label, the `top` bigrams by local mutual information, with its values.
 
         LMI(w, l) = p(w, l) log(p(l | w) / p(l)), over occurrences of bigrams (Schuster et al.,
-        EMNLP 2019). Bigrams that occur fewer than five times are not listed.
+        EMNLP 2019). Bigrams that fewer than five texts have are not listed.
         """
         by_label: dict[int, Counter[str]] = {}
         for label, bigrams in zip(map(int, labels), self.bigrams, strict=True):
@@ -67,6 +67,7 @@ class Texts:
                 by_label[label] = Counter()
             by_label[label].update(bigrams)
         counts = Counter(chain.from_iterable(self.bigrams))
+        holders = Counter(chain.from_iterable(map(set, self.bigrams)))
         total = counts.total()
         ranked = {}
         for label, joint in sorted(by_label.items()):
@@ -74,7 +75,7 @@ class Texts:
             lmi = {
                 bigram: count / total * math.log(count * total / (counts[bigram] * size))
                 for bigram, count in joint.items()
-                if counts[bigram] >= RAREST_BIGRAM
+                if holders[bigram] >= RAREST_BIGRAM
             }
             best = sorted(lmi.items(), key=lambda item: (-item[1], item[0]))[:top]
             ranked[label] = {bigram: value for bigram, value in best if value > 0}
