@@ -4,6 +4,7 @@ INSTALLED := .venv/.installed
 
 RESULTS := $(patsubst results/%/sweep.json,%,$(wildcard results/*/sweep.json))
 COMPARED := --intervals --baseline erm
+FIGURES := bars front loss_against_c alpha_beta challenge parameters subsets
 
 .PHONY: demo test test-cluster lint tables figures speed lock
 
@@ -32,9 +33,13 @@ tables: $(INSTALLED)
 	  $(BIN)/bench table results/$$name $(COMPARED) > results/$$name/intervals.md; \
 	done
 
+# Each whole report goes to runs/_reports/. Only the PNGs of the kinds in FIGURES are kept.
 figures: $(INSTALLED)
 	set -e; for name in $(RESULTS); do \
-	  $(BIN)/bench report results/$$name --out results/$$name/report; \
+	  report=runs/_reports/$$name; kept=results/$$name/figures; \
+	  $(BIN)/bench report results/$$name --out $$report; \
+	  rm -rf $$kept; mkdir $$kept; \
+	  find $$report \( -name convergence.md $(FIGURES:%=-o -name '*-%*.png') \) -exec cp {} $$kept \; ; \
 	done
 
 speed: $(INSTALLED)

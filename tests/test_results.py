@@ -37,9 +37,17 @@ def test_the_sweep_file_beside_the_records_asks_for_them(folder):
     assert (len(asked.rows), asked.table) == (len(recorded.rows), recorded.table)
 
 
+@each_result
+def test_it_has_figures(folder):
+    assert [*folder.glob("figures/*-bars.png")], "run `make figures`"
+
+
 def test_the_results_stay_small():
-    files = (path for path in (ROOT / "results").rglob("*") if path.is_file())
-    assert sum(path.stat().st_size for path in files) < 20e6
+    # git ignores the folder in which `bench report` writes by default.
+    files = (path for path in (ROOT / "results").rglob("*") if path.parent.name != "report")
+    sizes = [path.stat().st_size for path in files if path.is_file()]
+    assert sum(sizes) < 20e6
+    assert max(sizes) < 1e6
 
 
 def test_a_sweep_trained_from_nothing_gives_the_expected_table(sweep, sweep_file, bench, backbones):

@@ -56,7 +56,7 @@ def test_each_row_gets_the_baseline_most_like_it(bench):
     ]
     out = bench("table", write_sweep(runs), "--baseline", "erm", "--columns", "acc").out
     *_, (against, lead), nothing = cells(out, "Against", "Per example", table=1)
-    assert (against, numbers(lead)[0], nothing) == ("mnli; lora; erm; natural", 5, ("", ""))
+    assert (against, numbers(lead)[0], nothing) == ("lora", 5, ("", ""))
     assert "has no baseline on the same data" in out
 
 

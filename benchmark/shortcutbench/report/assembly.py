@@ -31,7 +31,7 @@ def assemble(
     named = [title for title in labels if title in PARTS.values()]
     left, right = filled(*named, "Settings", SOURCE, AGAINST, *shown.values()), filled(COMPARABLE)
     lines = []
-    for n, (entry, name) in enumerate(zip(table.entries, line_names(table), strict=True)):
+    for n, (entry, name) in enumerate(zip(table.entries, _line_names(table), strict=True)):
         notes = {block: troubles(row, table.blocks[block]) for block, row in entry.rows.items()}
         middle = [
             replace(scores.get((n, block, metric), Cell()), marked=bool(notes.get(block)))
@@ -55,7 +55,7 @@ def assemble(
     return Table(caption, columns, lines, table.remarks + remarks)
 
 
-def line_names(table: Arrangement) -> list[str]:
+def _line_names(table: Arrangement) -> list[str]:
     return [
         "; ".join(text for title, text in entry.labels.items() if text and title != COMPARABLE)
         for entry in table.entries

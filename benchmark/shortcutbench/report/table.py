@@ -9,7 +9,7 @@ from typing import Any
 
 from shortcutbench.errors import SettingError, suggest
 from shortcutbench.report.arrangement import Arrangement, arrange
-from shortcutbench.report.assembly import AGAINST, assemble, line_names
+from shortcutbench.report.assembly import AGAINST, assemble
 from shortcutbench.report.captions import differences_caption, scores_caption
 from shortcutbench.report.cells import Table as Table
 from shortcutbench.report.columns import FACTS, UNHIDDEN_FACTS
@@ -135,13 +135,15 @@ class _Request:
 
 
 def _naming_baselines(table: Arrangement, against: dict[tuple[int, str], int]) -> Arrangement:
-    """With a column that names each line's baseline, unless all have the same."""
-    names, entries, remarks = line_names(table), [], []
+    """With a column that names each line's baseline by what sets it apart from the others."""
+    labels = {n: table.entries[n].labels for n in against.values()}
+    titles = dict.fromkeys(title for own in labels.values() for title in own)
+    telling = [t for t in titles if len({own.get(t) for own in labels.values()}) > 1]
+    names = {n: "; ".join(filter(None, map(own.get, telling))) for n, own in labels.items()}
+    entries, remarks = [], []
     for n, entry in enumerate(table.entries):
-        own = dict.fromkeys(names[against[n, b]] for b in entry.rows if (n, b) in against)
-        own.pop(names[n], None)
-        label = " / ".join(own) if len({*against.values()}) > 1 else ""
-        entries.append(replace(entry, facts=entry.facts | {AGAINST: label}))
+        own = dict.fromkeys(names[m] for b in entry.rows if (m := against.get((n, b), n)) != n)
+        entries.append(replace(entry, facts=entry.facts | {AGAINST: " / ".join(own)}))
         if any((n, block) not in against for block in entry.rows):
             remarks = ["A row without a difference has no baseline on the same data."]
     return replace(table, entries=entries, remarks=remarks)

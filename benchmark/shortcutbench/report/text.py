@@ -32,7 +32,8 @@ def padded_markdown(lines: list[list[str]]) -> str:
 
 def csv_table(rows: Sequence[Mapping[str, Any]]) -> str:
     header = list(dict.fromkeys(column for row in rows for column in row))
-    return "\n".join(map(_csv_line, [header, *([row.get(c) for c in header] for row in rows)]))
+    lines = [_csv_line([row.get(column) for column in header]) for row in rows]
+    return "\n".join([_csv_line(header), *lines])
 
 
 def _csv_line(cells: Sequence[Any]) -> str:
