@@ -1,15 +1,17 @@
-"""How long `bench table` takes over 2,000 trials, start-up included, without intervals.
+"""How long `bench table` takes over 2,000 trials, in CPU time with start-up, without intervals.
 
 The trials are one of the project's real results, under other learning rates and seeds. They are
 laid out as many rows, which makes the longest table, and as few rows with many tuned draws.
 """
 
+import os
 import subprocess
 import sys
-import time
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from measure import report
 
 from shortcutbench.store.folder import SweepFolder
 from shortcutbench.store.formats import Manifest
@@ -38,20 +40,22 @@ def write_sweep(path: Path, rows: int, draws: int, seeds: int) -> None:
     folder.save_manifest()
 
 
+def children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def main() -> None:
-    slowest = 0.0
     for rows, draws, seeds in SHAPES:
         with TemporaryDirectory() as folder:
             write_sweep(Path(folder), rows, draws, seeds)
             command = [sys.executable, "-m", "shortcutbench", "table", folder]
-            started = time.perf_counter()
+            started = children_seconds()
             table = subprocess.check_output(command, text=True)
-            seconds = time.perf_counter() - started
+            seconds = children_seconds() - started
         assert table.count("\n| ") == rows + 2
-        slowest = max(slowest, seconds)
-        print(f"{rows} rows x {draws} draws x {seeds} seeds: {seconds:.1f} s")
-    if slowest > TARGET_SECONDS:
-        sys.exit(f"That is over the target of {TARGET_SECONDS} s.")
+        what = f"`bench table` over {rows * draws * seeds:,} trials in {rows:,} rows"
+        report(what, seconds, "CPU time, with start-up", at_most=TARGET_SECONDS, unit=" s")
 
 
 if __name__ == "__main__":
