@@ -38,6 +38,9 @@ def test_a_record_holds_what_reproduces_its_metrics(sweep, sweep_file, bench, tr
     logits = head(torch.tensor(planned.inputs.open("test"))).logits
     torch.testing.assert_close(logits, torch.tensor(np.stack(test.logits)))
 
+    sizes = json.loads((only_record() / "config.json").read_text())["group_sizes"]
+    assert [sum(groups.values()) for groups in sizes.values()] == [1000, 300, 497]
+
     provenance = json.loads((only_record() / "provenance.json").read_text())
     assert provenance["versions"]["torch"] in torch.__version__
     assert (provenance["threads"], provenance["data_fingerprint"]) == (1, planned.card.fingerprint)

@@ -45,6 +45,7 @@ def describe(trial: Trial) -> TrialInfo:
         selects_on_groups={rule.name: rule.needs_groups for rule in trial.select},
         columns=list(trial.dataset.columns),
         stages=list(trial.earlier_runs),
+        group_sizes={split: dict(sizes) for split, sizes in trial.card.group_sizes.items()},
     )
 
 
