@@ -70,6 +70,11 @@ def test_latex_has_booktabs_rules_and_the_best_in_bold(bench):
     assert escape_latex("é中") == r"\'{e}{[}U+4E2D{]}"
 
 
+def test_latex_wraps_a_long_cell(bench):
+    latex = bench("table", write_sweep([Run("long " * 10, [0.5])]), "--format", "latex").out
+    assert r"\parbox[t]{20em}{\raggedright long long" in latex
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
 def test_the_latex_compiles(hostile, packages):

@@ -25,6 +25,8 @@ SYMBOLS = {
     MARK: r"$^\dagger$",
 }
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+LONGEST_LINE = 45
+"""A longer cell is wrapped, or it would shrink the whole table."""
 FIT_TO_PAGE = (
     r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
 )
@@ -85,6 +87,8 @@ def _block_headings(blocks: list[tuple[str, int]]) -> Iterator[str]:
 
 def _cell(cell: Cell) -> str:
     text = escape_latex(cell.text.replace("-", "\N{MINUS SIGN}") if cell.numbers else cell.text)
+    if len(cell.text) > LONGEST_LINE:
+        text = rf"\parbox[t]{{20em}}{{\raggedright {text}\strut}}"
     return (rf"\textbf{{{text}}}" if cell.bold else text) + SYMBOLS[MARK] * cell.marked
 
 
