@@ -1,9 +1,9 @@
 # One image for CPU and GPU: torch's wheels bring the CUDA libraries, and the host brings the driver.
 FROM python:3.11-slim-bookworm
 
-# KubeRay's health checks can call wget.
+# KubeRay's health checks can call wget, and torch.compile needs a compiler on a GPU.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends wget \
+    && apt-get install --yes --no-install-recommends g++ wget \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /app

@@ -42,10 +42,19 @@ figures: $(INSTALLED)
 	  find $$report \( -name convergence.md $(FIGURES:%=-o -name '*-%*.png') \) -exec cp {} $$kept \; ; \
 	done
 
+# The first kind count their own CPU time, so two can run at once, unless they would share a GPU.
+CPU_TIMED := cpt_step data_size frozen_grid text_prompt text_lora table_time gpu_vit linear_program
+WALL_TIMED := startup sweep_overhead
+SPEED_JOBS ?= $(if $(shell command -v nvidia-smi),1,2)
+
 speed: $(INSTALLED)
-	$(BIN)/python speed/cpt_step.py
-	$(BIN)/python speed/sweep_overhead.py
-	$(BIN)/python speed/table_time.py
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[speed]'
+	@echo '| Work | Reached | Target | Ours; the other |'; echo '|---|---|---|---|'
+	@$(MAKE) -s -k -j$(SPEED_JOBS) $(CPU_TIMED:%=speed-%)
+	@$(MAKE) -s -k -j1 $(WALL_TIMED:%=speed-%)
+
+speed-%:
+	$(BIN)/python speed/$*.py
 
 # The lock file serves as constraints, so that each platform installs only what it needs of it.
 $(INSTALLED): pyproject.toml requirements.lock

@@ -1,60 +1,94 @@
-"""What a CPT step costs, as a multiple of an ERM step on the same batches.
+"""A CPT step with prompts and with LoRA: beside our ERM step, K backward passes and TorchJD.
 
-It times the shipped training loop on the main job's sweep. Pass KEY=VALUE overrides as for
-`bench sweep --set`. The two methods take turns, so that a busy machine slows both alike.
+Ours include drawing the batch. The peers are handed one that is already on the device.
 """
 
-import statistics
-import sys
-import time
-from collections.abc import Iterator
-from pathlib import Path
+import warnings
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
+from measure import interleaved, report
+from peers import Peer, PromptedViT, load_vit, with_lora
+from rig import DEVICE, ENDLESS, ON_GPU, clock, planned, scratch, stepper, write_images, write_timm
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from shortcutbench.stage import Context
-from shortcutbench.sweep.plan import Planner
-from shortcutbench.sweep.resources import Machine
-from shortcutbench.sweep.sweep_file import read_sweep
-from shortcutbench.train.stages import start_loop
-from shortcutbench.train.trial import Trial
-
-SWEEP = Path(__file__).parent.parent / "sweeps" / "cpt_c_grid.yaml"
-WARM_UP_STEPS = 3
-TIMED_STEPS = 40
-TARGET = 1.15
+ARCHITECTURE = "vit_base_patch16_224" if ON_GPU else "vit_tiny_patch16_224"
+BATCH, SIZE = 32, 224
+ROUNDS, WARM_UP = (20, 3) if ON_GPU else (3, 0)
+MOST_OF_ERM = {4: 1.10, 8: 1.25}
+"""By the number of groups."""
+PEER_MODELS: dict[str, Callable[[Any], torch.nn.Module]] = {
+    "visual_prompt": PromptedViT,
+    "lora": with_lora,
+}
 
 
-def step_seconds(trial: Trial, device: str) -> Iterator[float]:
-    trial.inputs.build(Context(device, lambda done, total: None, checkpoint_seconds=0))
-    steps = start_loop(trial, device).run()
-    while True:
-        started = time.perf_counter()
-        next(steps)
-        if device == "cuda":
-            torch.cuda.synchronize()
-        yield time.perf_counter() - started
+class Allocations(TorchDispatchMode):
+    """Follows the bytes of the tensors that are made under it."""
+
+    live = peak = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        for storage in _storages(result) - _storages([args, kwargs]):
+            self._add(storage.nbytes())
+            weakref.finalize(storage, self._add, -storage.nbytes())
+        return result
+
+    def _add(self, size: int) -> None:
+        self.live += size
+        self.peak = max(self.peak, self.live)
+
+
+def _storages(values: Any) -> set[torch.UntypedStorage]:
+    return {leaf.untyped_storage() for leaf in tree_leaves(values) if torch.is_tensor(leaf)}
+
+
+def peak_mebibytes(step: Callable[[], object]) -> float:
+    """Beyond the weights, which are the same for both and would only pull the ratio to 1."""
+    with torch.compiler.set_stance("force_eager"), Allocations() as allocations:
+        step()
+    return allocations.peak / 2**20
+
+
+def compare(tuning: str, backbone: str, datasets: dict[int, Any]) -> None:
+    model = {"backbone": backbone, "image_size": SIZE, "tuning": tuning}
+    trial = partial(planned, model=model, train=ENDLESS | {"batch_size": BATCH})
+    steps = {"erm": stepper(trial(dataset=datasets[4], method="erm"))}
+    steps |= {f"cpt{k}": stepper(trial(dataset=data, method="cpt")) for k, data in datasets.items()}
+    peaks = {name: peak_mebibytes(step) for name, step in steps.items()}
+    groups = torch.arange(BATCH, device=DEVICE) % 4
+    batch = torch.rand(BATCH, 3, SIZE, SIZE, device=DEVICE), groups % 2, groups
+    for way in ("backward_passes", "autogram", "autojac"):
+        peer = Peer(PEER_MODELS[tuning](load_vit(backbone, SIZE)).to(DEVICE))
+        steps[way] = partial(getattr(peer, way), *batch)
+    times = interleaved(steps, ROUNDS, WARM_UP, clock)
+
+    for k, most in MOST_OF_ERM.items():
+        what, erm, cpt = f"CPT step with `{tuning}`, K = {k}", times["erm"], times[f"cpt{k}"]
+        report(f"{what}: time, as a multiple of ERM's", cpt / erm, f"{cpt}; {erm}", at_most=most)
+        peak, erm_peak = peaks[f"cpt{k}"], peaks["erm"]
+        detail = f"{peak:,.0f} MiB; {erm_peak:,.0f} MiB"
+        report(f"{what}: peak memory, likewise", peak / erm_peak, detail, at_most=most)
+    what, ours, passes = f"CPT step with `{tuning}`", times["cpt4"], times["backward_passes"]
+    detail = f"{ours}; {passes}"
+    report(f"{what}: faster than 4 backward passes and SciPy", passes / ours, detail, at_least=2.4)
+    ratio = min(times["autogram"] / ours, times["autojac"] / ours)
+    detail = f"{ours}; `autogram` {times['autogram']}, `autojac` {times['autojac']}"
+    report(f"{what}: faster than TorchJD's fastest engine", ratio, detail, at_least=1.5)
 
 
 def main() -> None:
-    overrides = [
-        "runs=[{method: erm}, {method: cpt}]",
-        "seeds=[0]",
-        "train.sampler=every_group",
-        f"train.steps={WARM_UP_STEPS + TIMED_STEPS}",
-        *sys.argv[1:],
-    ]
-    machine = Machine.detect()
-    device = "cuda" if machine.gpus else "cpu"
-    torch.set_num_threads(1)
-    trials = Planner(machine).plan("speed", read_sweep(SWEEP, overrides).rows).trials.values()
-    erm, cpt = (step_seconds(trial, device) for trial in trials)
-    pairs = [(next(erm), next(cpt)) for _ in range(WARM_UP_STEPS + TIMED_STEPS)][WARM_UP_STEPS:]
-
-    low, middle, high = statistics.quantiles([ours / plain for plain, ours in pairs], n=4)
-    for name, seconds in zip(("ERM", "CPT"), zip(*pairs, strict=True), strict=True):
-        print(f"{name} step on {device}: {1000 * statistics.median(seconds):.0f} ms (median)")
-    print(f"CPT / ERM: {middle:.2f} (quartiles {low:.2f} to {high:.2f}; target {TARGET})")
+    warnings.filterwarnings("ignore", "There is a performance drop")  # From TorchJD's `autojac`.
+    with scratch() as folder:
+        backbone = write_timm(folder / "vit", ARCHITECTURE)
+        datasets = {k: write_images(folder / str(k), 2 * BATCH, k) for k in MOST_OF_ERM}
+        for tuning in PEER_MODELS:
+            compare(tuning, backbone, datasets)
 
 
 if __name__ == "__main__":

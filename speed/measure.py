@@ -70,3 +70,7 @@ def report(
         target = f"at least {at_least:g}: {'met' if value >= at_least else '**missed**'}"
     figure = f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}{unit}"
     print(f"| {what} | {figure} | {target} | {detail} |", flush=True)
+
+
+def report_unmeasured(what: str, why: str) -> None:
+    print(f"| {what} | not measured | | {why} |", flush=True)

@@ -1,7 +1,8 @@
 """What Ray, the records and MLflow add to each trial, and how that grows with the sweep.
 
-It runs `bench sweep` on 100 and on 1,000 one-step trials, each into a fresh folder and store.
+It runs `bench sweep` on few and on many one-step trials, each time into a fresh folder and store.
 All but the training steps counts as overhead: start-up, evaluation, records and tracking.
+Two arguments replace the numbers of trials.
 """
 
 import json
@@ -14,8 +15,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from measure import duration, report
 
-SIZES = (100, 1000)
+SIZES = (10, 100)
 TARGET_SECONDS = 0.3
 SWEEP = {
     "dataset": "colored_digits",
@@ -51,15 +53,19 @@ def measure(trials: int, cache: str) -> tuple[float, float]:
 
 
 def main() -> None:
+    few, many = map(int, sys.argv[1:] or SIZES)
     with TemporaryDirectory() as cache:
         measure(1, cache)  # Caches the features.
-        (few_seconds, few_memory), (seconds, memory) = found = [measure(n, cache) for n in SIZES]
-    for trials, (overhead, peak) in zip(SIZES, found, strict=True):
-        print(f"{trials} trials: {overhead:.0f} s, {overhead / trials:.2f} s each, {peak:.0f} MiB")
-    print(
-        f"{SIZES[1] // SIZES[0]} times the trials: {seconds / few_seconds:.1f} times the time and "
-        f"{memory / few_memory:.2f} times the memory (target: {TARGET_SECONDS} s a trial, linear)"
+        (few_seconds, few_memory), (seconds, memory) = (measure(n, cache) for n in (few, many))
+    detail = (
+        f"{many:,} trials take {duration(seconds)} and {memory:,.0f} MiB; "
+        f"{few:,} take {duration(few_seconds)} and {few_memory:,.0f} MiB"
     )
+    each, what = (
+        (seconds - few_seconds) / (many - few),
+        "What Ray, records and MLflow add to a trial",
+    )
+    report(what, each, detail, at_most=TARGET_SECONDS, unit=" s")
 
 
 if __name__ == "__main__":

@@ -114,7 +114,8 @@ class Passes:
     ) -> tuple[Tensor, Tensor]:
         """When only the head trains: the features once, and the head's own way back."""
         size, head = self.micro_batch_size, cast(ManyGradients, self.model.head)
-        features = torch.cat([*map(self.model._features, inputs.split(size) if size else [inputs])])
+        encode = self.model._features
+        features = torch.cat([*map(encode, inputs.split(size))]) if size else encode(inputs)
         logits, pullback = head.logits_and_pullback(features, len(members.sizes))
         log_probabilities = logits.log_softmax(1)
         slopes = log_probabilities.exp().scatter_(1, labels.unsqueeze(1), -1.0, reduce="add")

@@ -39,8 +39,7 @@ def maximize(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor)
     most = MOST_ENUMERATED_ON_CPU if rows.is_cpu else MOST_ENUMERATED_ON_GPU
     solve = by_vertices if objective.numel() <= most and fast_paths_on() else by_highs
     weights, fallbacks = solve(objective, rows, floors, otherwise)
-    weights = weights.relu()
-    return Solution(weights / weights.sum(), fallbacks)
+    return Solution(weights.relu(), fallbacks)
 
 
 def by_vertices(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor) -> Solution:
@@ -52,14 +51,15 @@ def by_vertices(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tens
         # Each row is an inequality: its coefficients, and then its floor in each program.
         table = torch.cat([frame.simplex, torch.cat([rows, floors.T], dim=1)])
         tight = table.index_select(0, frame.tight).view(-1, size, size + programs)
-        vertices = torch.linalg.solve_ex(*tight.split_with_sizes([size, programs], 2)).result.mT
-        rows, floors = table.T.split_with_sizes([size, programs])
+        solved = torch.linalg.solve_ex(*tight.split_with_sizes([size, programs], 2)).result
+        vertices = solved.mT.reshape(-1, size)
         # A singular system gives NaN or an arbitrary point, which this same check judges.
-        feasible = (vertices @ rows - floors).amin(2) >= frame.least_slack
-        best = (vertices @ objective).where(feasible, frame.no_score).argmax(0)
-        choices = torch.cat([vertices[best, frame.programs], otherwise.unsqueeze(0)])
-        first = frame.programs.where(feasible, frame.no_program).min()
-    return Solution(choices.index_select(0, first).view(-1), first)
+        slack = table @ torch.cat([vertices, frame.minus_program], dim=1).T
+        ranks = frame.programs.where(slack.amin(0) >= frame.least_slack, frame.no_program)
+        first = ranks.min()
+        best = (vertices @ objective).where(ranks == first, frame.no_score).argmax()
+        weights = vertices.index_select(0, best).view(-1).where(first < frame.no_program, otherwise)
+    return Solution(weights, first)
 
 
 def by_highs(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor) -> Solution:
@@ -88,6 +88,9 @@ class _Frame(NamedTuple):
     tight: Tensor
     """For each vertex, the inequalities that it meets exactly: the first, and K - 1 others."""
     programs: Tensor
+    """Each vertex is found once for each program. These are their numbers."""
+    minus_program: Tensor
+    """The same as rows with a single -1, which subtract that program's floors."""
     no_program: Tensor
     no_score: Tensor
     least_slack: Tensor
@@ -98,6 +101,8 @@ def _frame(size: int, constraints: int, programs: int, device: torch.device) -> 
     ones = np.ones(size + programs)
     simplex = np.vstack([ones, -ones, np.eye(size, size + programs)])
     others = combinations(range(2, len(simplex) + constraints), size - 1)
-    tight = np.ravel([(0, *chosen) for chosen in others])
-    parts = (simplex, tight, range(programs), programs, -np.inf, -TOLERANCE)
+    tight = np.array([(0, *chosen) for chosen in others])
+    numbers = np.tile(np.arange(programs), len(tight))
+    minus = -np.eye(programs)[numbers]
+    parts = (simplex, tight.ravel(), numbers, minus, programs, -np.inf, -TOLERANCE)
     return _Frame(*(torch.tensor(np.array(part), device=device) for part in parts))
