@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -126,6 +127,13 @@ def test_a_class_that_no_label_has_is_wrong_and_named(score):
 )
 def test_a_file_that_cannot_be_meant_so_is_refused(score, text, options, message):
     assert message in score(text, *options).refusal()
+
+
+def test_the_manuals_example(bench):
+    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
+    Path("predictions.csv").write_text(re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])
+    metrics = bench(*re.search(r"^bench (score .*)", page, re.M)[1].split(), "--json").json()
+    assert (metrics["acc"], metrics["worst_group_acc"], metrics["auroc"]) == (0.75, 0, 0.75)
 
 
 def test_scoring_and_layouts_need_neither_torch_nor_pandas():
