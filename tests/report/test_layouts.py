@@ -115,6 +115,16 @@ def test_collapsed_seeds_and_warnings_are_marked_and_still_count(bench):
     assert "seed 0, 1 warned that its scores are flat." in table
 
 
+def test_group_acc_gives_a_column_for_each_group(bench):
+    folder = Path(__file__).parents[2] / "results" / "cpt_c_grid"
+    groups = ["low_red", "low_green", "high_red", "high_green"]
+    spelt_out = ",".join(f"val.group_acc.{group}" for group in groups)
+    table = bench("table", folder, "--columns", "val.group_acc")
+    assert table == bench("table", folder, "--columns", spelt_out)
+    assert "| Val high_green " in table.out
+    assert "no trial has" in bench("table", folder, "--columns", "tset.group_acc").refusal()
+
+
 def test_the_lowest_calibration_error_is_best_and_a_loss_is_no_percentage(bench):
     folder = write_sweep([Run("erm", [0.1]), Run("poe", [0.2])])
     table = bench("table", folder, "--columns", "ece,val.loss", "--columns", "mcc").out

@@ -30,6 +30,11 @@ USUAL_FACTS = ("group_labels", "trains_once", "parameters")
 UNHIDDEN_FACTS = ("tuned", "seeds")
 
 
+def is_for_each_group(column: str) -> bool:
+    """Such as test.group_acc, which stands for a column per group."""
+    return column in GROUP_METRICS or column.partition(".")[2] in GROUP_METRICS
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str

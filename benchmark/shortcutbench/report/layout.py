@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator
 
 from shortcutbench.errors import SettingError, suggest
-from shortcutbench.report.columns import FACTS, METRICS, Metric
+from shortcutbench.report.columns import FACTS, GROUP_METRICS, METRICS, Metric, is_for_each_group
 from shortcutbench.report.papers import PaperTable, layout_names, paper_table
 from shortcutbench.report.patterns import terms
 from shortcutbench.settings import Settings
@@ -40,8 +40,8 @@ class Layout(Settings):
             remedy = suggest(own.layout, [PLAIN, *layout_names()])
             raise SettingError("layout", f"there is no layout {own.layout!r}. {remedy}")
         for column in own.columns:
-            if column not in FACTS and not Metric.parse(column):
-                remedy = suggest(column.rpartition(".")[2], [*METRICS, *FACTS, "group_acc.GROUP"])
+            if not (column in FACTS or Metric.parse(column) or is_for_each_group(column)):
+                remedy = suggest(column.rpartition(".")[2], [*METRICS, *FACTS, *GROUP_METRICS])
                 raise SettingError("columns", f"there is no column {column!r}. {remedy}")
         for key, patterns in (("rows", own.rows), ("baseline", [own.baseline])):
             if any(pattern is not None and not terms(pattern) for pattern in patterns):
@@ -50,7 +50,7 @@ class Layout(Settings):
             raise SettingError("published", "only a paper's table has figures. Name its layout.")
         if own.paper and own.across:
             raise SettingError("across", f"{own.layout} has its own blocks of columns. Remove it.")
-        if own.published and any(map(Metric.parse, own.columns)):
+        if own.published and any(column not in FACTS for column in own.columns):
             raise SettingError(
                 "columns", "the paper has figures for its own metrics only. Remove them."
             )

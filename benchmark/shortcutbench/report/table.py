@@ -12,7 +12,7 @@ from shortcutbench.report.arrangement import Arrangement, arrange
 from shortcutbench.report.assembly import AGAINST, assemble
 from shortcutbench.report.captions import differences_caption, scores_caption
 from shortcutbench.report.cells import Table as Table
-from shortcutbench.report.columns import FACTS, UNHIDDEN_FACTS
+from shortcutbench.report.columns import FACTS, UNHIDDEN_FACTS, Metric, is_for_each_group
 from shortcutbench.report.comparability import sizes_table
 from shortcutbench.report.facts import split_of
 from shortcutbench.report.layout import Layout
@@ -83,7 +83,8 @@ class _Request:
     def check(self, rows: Sequence[Row]) -> None:
         if not rows:
             return
-        layout = self.layout
+        columns = [own for column in self.layout.columns for own in _spelt_out(column, rows)]
+        layout = self.layout = self.layout.model_copy(update={"columns": columns})
         for pattern in layout.rows:
             if not any(matches(pattern, row.compared) for row in rows):
                 self.refuse("rows", _no_match(pattern, rows))
@@ -132,6 +133,22 @@ class _Request:
             compared = _naming_baselines(table, against)
             tables.append(assemble(compared, caption, ["seeds"], scores, uncertainty.remarks))
         return tables
+
+
+def _spelt_out(column: str, rows: Sequence[Row]) -> list[str]:
+    """`group_acc` as a column for each group that the split has."""
+    if not is_for_each_group(column):
+        return [column]
+    split, _, kind = column.rpartition(".")
+    groups = dict.fromkeys(group for row in rows for group in row.info.groups)
+    scored = [
+        group
+        for group in groups
+        for row in rows
+        for selection in row.selections.values()
+        if f"{split_of(row, Metric(kind, split or None))}.{kind}.{group}" in selection.metrics
+    ]
+    return [f"{column}.{group}" for group in dict.fromkeys(scored or groups)]
 
 
 def _naming_baselines(table: Arrangement, against: dict[tuple[int, str], int]) -> Arrangement:
