@@ -81,6 +81,16 @@ class Plugin(Settings):
     """
     citation: ClassVar[str] = ""
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Pydantic would let an undeclared `_name` through, and checkpoints would then miss it.
+        if name not in self.__private_attributes__:
+            state = f"_{name.lstrip('_')}"
+            raise AttributeError(
+                f"cannot set {name}. Settings are fixed. Keep state in self.{state}, and declare "
+                f"it in the class with the line `{state}: {type(value).__name__}`"
+            )
+        super().__setattr__(name, value)
+
     def values(self) -> dict[str, Any]:
         return {"name": self.name, **super().values()}
 

@@ -21,17 +21,18 @@ INSTALLED = [
     *((kind, n, "") for kind in ("tunings", "selection_rules") for n in registry.installed(kind)),
     ("datasets", "colored_digits", ""),
 ]
-SMALL = {"random_features": 64}
+SMALL = {"random_features": 64, "images_per_concept": 2}
 """Settings whose defaults are too slow for a test."""
 
 BREACHES = [
     ("peeks", "trains", "sets `needs_groups = True` sees group labels (FILE, line 24)"),
+    ("undeclared", "trains", "declare it in the class with the line `_averages: Tensor`"),
     ("idle", "trains", "its steps changed no weight"),
     ("unseeded", "repeats", "two runs of one trial differ"),
     ("reseeds", "repeats", "two seeds give the same weights"),
     ("forgets", "resumes", "it ends differently"),
     ("rewires", "reloads", "predicts otherwise"),
-    ("assumes_pixels", "works_on_texts", "(FILE, line 113)"),
+    ("assumes_pixels", "works_on_texts", "(FILE, line 121)"),
     ("thaws", "leaves_frozen_parts", "changed, and no record would hold that"),
     ("mixes", "allows_micro_batches", "they give other weights"),
     ("variance", "survives_scarce_groups", "not finite"),

@@ -60,8 +60,16 @@ class Forgets(Method):
     _seen: set = set()
 
     def loss(self, trainer, batch):
+        repeats = len(self._seen & set(batch.indices.tolist()))
         self._seen.update(batch.indices.tolist())
-        return super().loss(trainer, batch) / len(self._seen)
+        return super().loss(trainer, batch) / (1 + repeats)
+
+
+class Undeclared(Method):
+    name = "undeclared"
+
+    def setup(self, trainer):
+        self._averages = torch.ones(len(trainer.train))
 
 
 class Thaws(Method):
@@ -118,7 +126,7 @@ class MixingTuning(Tuning):
     changes_encoder = False
 
     def adapt(self, model, data):
-        model.neck = Centre()
+        model.neck = nn.Sequential(nn.PReLU(), Centre())
 
 
 class NotCacheable(Tuning):

@@ -16,7 +16,8 @@ from shortcutbench.train.trial import Trial
 
 Layer = Mapping[str, Any]
 
-RECIPE = {"steps": 6, "batch_size": 16, "lr": 0.05, "schedule": "cosine", "eval_every": 3}
+RECIPE = {"steps": 6, "batch_size": 28, "lr": 0.05, "schedule": "cosine", "eval_every": 3}
+"""Two epochs, so that what a method keeps of an example or an epoch comes into play."""
 METHOD_MODELS: list[tuple[str, Layer]] = [
     # With dropout, which a resumed trial must draw again as it was.
     ("vit", {"name": "visual_prompt", "length": 2, "dropout": 0.1}),

@@ -14,7 +14,7 @@ from shortcutbench.data.texts import Texts
 from shortcutbench.train.method import Method
 
 SIDE = 8
-GROUP_SIZES = {"train": (84, 12, 12, 84), "val": (12, 12, 12, 12), "test": (6, 6, 6, 6)}
+GROUP_SIZES = {"train": (36, 6, 6, 36), "val": (12, 12, 12, 12), "test": (6, 6, 6, 6)}
 CLASSES, COLORS = ("dark", "light"), ("red", "green")
 WORDS = [*CLASSES, *COLORS, "a", "very", "plain", "small", "thing"]
 
@@ -121,7 +121,7 @@ def write_bert(folder: Path) -> None:
         vocab_size=len(tokens),
         hidden_size=16,
         intermediate_size=32,
-        num_hidden_layers=2,
+        num_hidden_layers=1,
         num_attention_heads=2,
         initializer_range=0.2,
         hidden_dropout_prob=0,

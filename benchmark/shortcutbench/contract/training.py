@@ -91,8 +91,8 @@ def works_on_texts(subject: Subject) -> None:
 
 def survives_scarce_groups(subject: Subject) -> None:
     """absent and single-example groups keep training finite"""
-    # 192 examples leave a last batch of one. Unaugmented, so that cached features are tried too.
-    recipe = {"epochs": 2, "batch_size": 191, "augment": False, "sampler": "natural"}
+    # 84 examples leave a last batch of one. Unaugmented, so that cached features are tried too.
+    recipe = {"epochs": 2, "batch_size": 83, "augment": False, "sampler": "natural"}
     trial = subject.trial(dataset={"train_groups": "scarce"}, train=recipe)
     for device in DEVICES:
         require(
@@ -135,7 +135,7 @@ def allows_micro_batches(subject: Subject) -> None:
     """micro-batches leave the update unchanged"""
     whole = _without_dropout(subject, steps=3)
     try:
-        split = last_weights(_without_dropout(subject, steps=3, micro_batch_size=7))
+        split = last_weights(_without_dropout(subject, steps=3, micro_batch_size=13))
     except SettingError as refusal:
         raise NotApplicableError("they are refused, because of batch norm") from refusal
     require(
