@@ -39,7 +39,8 @@ def accuracy_against_parameters(study: Study) -> Iterator[Plate]:
     marks = [
         "" if all(series.is_complete for series in line) else " (seeds missing)" for line in lines
     ]
-    add_legend(figure, [(labels[i] + marks[i], Look(i).line) for i in range(len(lines))])
+    looks = [Look(i).line if len(line) > 1 else Look(i).point for i, line in enumerate(lines)]
+    add_legend(figure, [(labels[i] + marks[i], look) for i, look in enumerate(looks)])
     caption = (
         f"At {study.selected_step}. A line joins the sizes of one tuning, and counts include the "
         f"head. {POINT_KEY}{study.leading_note}"
@@ -52,7 +53,8 @@ def _count_parameters(panel: Axes, span: float) -> None:
     if span < 3:
         panel.xaxis.set_major_locator(MaxNLocator(4))
     else:
-        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 100 else (1,)))
+        within_decade = (1, 2, 5) if span < 100 else (1, 3) if span < 1000 else (1,)
+        panel.xaxis.set_major_locator(LogLocator(subs=within_decade))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     panel.xaxis.set_minor_formatter(NullFormatter())
 

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
 from shortcutbench.report.figures.lettering import choose_fonts
 
 DOTS_PER_INCH = 200
-PALETTE_SIZE = 256
-"""A palette makes a PNG about three times smaller."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +23,10 @@ class Plate:
         """As PNG and as PDF."""
         figure, png, pdf = self.figure, io.BytesIO(), io.BytesIO()
         figure.set_dpi(DOTS_PER_INCH)
-        canvas = FigureCanvasAgg(figure)
+        FigureCanvasAgg(figure)
         choose_fonts(figure)
         _fix_layout(figure)
-        canvas.draw()
-        pixels = Image.frombytes("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))
-        paletted = pixels.convert("RGB").quantize(PALETTE_SIZE, Image.Quantize.MAXCOVERAGE)
-        paletted.save(png, "png", optimize=True, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
+        figure.savefig(png, format="png", dpi=DOTS_PER_INCH, metadata={"Software": None})
         unstamped = dict.fromkeys(("CreationDate", "Creator", "Producer"))
         figure.savefig(pdf, format="pdf", metadata={"Title": self.title, **unstamped})
         return png.getvalue(), pdf.getvalue()
