@@ -22,7 +22,7 @@ class TextTask(SplitFiles):
     """Each example's id is its split and number, so that every format gives the same data."""
 
     select = "acc"
-    columns = ("val.acc",)
+    columns: ClassVar[tuple[str, ...]] = ("val.acc",)
 
     classes: ClassVar[tuple[str, ...]]
     numbered: ClassVar[bool] = False

@@ -59,7 +59,7 @@ class MNLI(TextTask):
         assert isinstance(train.inputs, Texts)
         overlaps, entailed = _overlaps(train.inputs), train.labels == ENTAILMENT
         subsets = pilot_subsets(overlaps & entailed, overlaps & ~entailed)
-        named = {self.attribute: [*groups.values()]}
+        named: dict[str, list[str]] = {self.attribute: [*groups.values()]}
         return Data(
             classes=self.classes,
             groups=groups,
@@ -80,7 +80,7 @@ class MNLI(TextTask):
         )
         examples = Split(ids=ids(split, len(rows)), inputs=texts, labels=labels, groups=labels)
         if is_hans:
-            cells = labels * len(HEURISTICS) + [_heuristic(row) for row in rows]
+            cells = labels * len(HEURISTICS) + np.array([*map(_heuristic, rows)], np.int64)
             collapse = Collapse(HANS_CLASSES, into=(0, 1, 1), rule=self.collapse)
             return replace(examples, groups=2 * len(self.classes) + cells, collapse=collapse)
         has_attribute = _negated(texts) if self.attribute == "negation" else _overlaps(texts)

@@ -103,7 +103,7 @@ def _divided(whole: Split) -> dict[str, Split]:
     logger.info("%s: %d pairs are held out and not used", QUORA, (places == "unused").sum())
     splits = {}
     for name in ("train", "val"):
-        rows = np.flatnonzero(places == name)
+        rows = np.flatnonzero(places == name).tolist()
         texts = Texts([pairs.first[row] for row in rows], [pairs.second[row] for row in rows])
         labels = whole.labels[rows]
         splits[name] = Split(ids=ids(name, len(rows)), inputs=texts, labels=labels, groups=labels)

@@ -11,8 +11,9 @@ def attribute_strengths(data: Data) -> dict[str, dict[str, dict[str, float]]]:
     """By attribute and split: the accuracy of answering with the commonest training class of each
     value, that of the commonest training class overall, and Cramér's V."""
     strengths = {}
-    for attribute, values in (data.named_attributes or {"attribute": data.groups.values()}).items():
-        names, by_group = np.unique([*values], return_inverse=True)
+    attributes = data.named_attributes or {"attribute": [*data.groups.values()]}
+    for attribute, values in attributes.items():
+        names, by_group = np.unique(values, return_inverse=True)
         if len(names) < 2:
             continue
         tables = {

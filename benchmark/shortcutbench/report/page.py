@@ -37,7 +37,7 @@ def write_report(sweeps: Sequence[SweepFolder], folder: Path) -> Path:
     with _without_repeats(trials.logger):  # Tables and figures each read the records.
         tables, studies = _tables(sweeps), read_studies(sweeps)
     sections = [Section(study, draw_all(study), convergence_table(study)) for study in studies]
-    files = {}
+    files: dict[str, bytes] = {}
     for section in sections:
         for picture in section.pictures:
             files |= {f"{picture.stem}.png": picture.png, f"{picture.stem}.pdf": picture.pdf}

@@ -1,6 +1,7 @@
 """Bars by method."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -34,7 +35,7 @@ def bars(study: Study) -> Iterator[Plate]:
 
 def _draw(panel: Axes, page: Sequence[Series], metric: str) -> None:
     by_series = [series.percentages(metric) for series in page]
-    beside = {"xycoords": panel.get_yaxis_transform(), "va": "center", "size": 7}
+    beside: dict[str, Any] = {"xycoords": panel.get_yaxis_transform(), "va": "center", "size": 7}
     for place, (series, values) in enumerate(zip(page, by_series, strict=True)):
         if not values:
             reason = "undefined" if series.runs else "no result"

@@ -1,6 +1,7 @@
 """In-distribution against challenge accuracy: where training ends, and how it gets there."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from shortcutbench.report.figures.marks import POINT_KEY, aligned, draw_point, say_if_empty
 from shortcutbench.report.figures.plate import Plate
@@ -10,10 +11,15 @@ from shortcutbench.report.figures.style import add_legend, panels, small_multipl
 MOST_PANELS = 12
 BLUE = "#0072b2"
 OTHERS = {"color": "#a5a5a5", "marker": "o", "markersize": 3, "linestyle": "none", "zorder": 1}
-SEED = {"color": "#b5b5b5", "linewidth": 0.6}
-MEAN = {"color": BLUE, "marker": "o", "markersize": 2}
-START = {"color": BLUE, "marker": "o", "markerfacecolor": "white", "linestyle": "none"}
-END = {"color": "black", "marker": "s", "linestyle": "none"}
+SEED: dict[str, Any] = {"color": "#b5b5b5", "linewidth": 0.6}
+MEAN: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 2}
+START: dict[str, Any] = {
+    "color": BLUE,
+    "marker": "o",
+    "markerfacecolor": "white",
+    "linestyle": "none",
+}
+END: dict[str, Any] = {"color": "black", "marker": "s", "linestyle": "none"}
 
 
 def endpoints(study: Study) -> Iterator[Plate]:

@@ -11,7 +11,7 @@ from shortcutbench.report.figures.study import Study
 from shortcutbench.report.figures.style import GREY, Look, add_legend, panels
 
 C = "method.c"
-GUIDE = {"color": GREY, "linewidth": 0.8}
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8}
 
 Point = tuple[float, float]
 
@@ -96,7 +96,7 @@ def _found(run: Run, split: str, groups: Sequence[str]) -> list[float]:
     last = run.history[-1] if run.history else {}
     losses = [last.get(f"{split}.group_loss.{group}") for group in groups]
     known = [loss for loss in losses if loss is not None]
-    return _shares(known) if len(known) == len(groups) and sum(known) else []
+    return _shares(known) if len(known) == len(groups) and any(known) else []
 
 
 def _shares(values: Sequence[float]) -> list[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,7 +13,7 @@ from shortcutbench.report.figures.style import COLOURS, Look, add_legend, small_
 
 MOST_PANELS = 20
 MOST_GROUPS = len(COLOURS) - 1
-SELECTED = {"color": "#999999", "linewidth": 0.5, "marker": "v", "markersize": 3.5}
+SELECTED: dict[str, Any] = {"color": "#999999", "linewidth": 0.5, "marker": "v", "markersize": 3.5}
 
 
 def group_accuracies(study: Study) -> Iterator[Plate]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -63,7 +64,7 @@ def _comparisons(study: Study) -> list[Sequence[Series]]:
 
 
 def _curves(
-    page: Sequence[Series], metrics: Mapping[str, str], columns: int, **shared: str
+    page: Sequence[Series], metrics: Mapping[str, str], columns: int, **shared: Any
 ) -> Figure:
     figure, axes = panels(len(metrics), columns, 2.1, sharex=True, **shared)
     looks = [series.look for series in page]

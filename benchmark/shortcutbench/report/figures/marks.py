@@ -38,7 +38,7 @@ def draw_curve(panel: Axes, series: Series, metric: str, look: Look, scale: floa
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         panel.fill_between(x, low, high, color=look.colour, alpha=0.14, linewidth=0)
     every = -(-len(x) // MOST_MARKERS)
-    markers = {"markevery": (look.index % every, every), "markersize": 3}
+    markers: dict[str, Any] = {"markevery": (look.index % every, every), "markersize": 3}
     panel.plot(x, np.nanmean(values, axis=0), **look.line, **markers)
 
 
