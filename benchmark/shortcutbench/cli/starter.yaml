@@ -1,4 +1,4 @@
-# A sweep to start from. As it stands, it runs on a laptop in about a minute.
+# A sweep to start from. As it stands, it suits a laptop: only a head is trained.
 # `bench sweep FILE --dry-run` checks it, and `bench list methods` shows what a sweep can name.
 # Records go to runs/NAME, where NAME is this file's name unless a `name` key gives another.
 
