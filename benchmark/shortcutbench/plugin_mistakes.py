@@ -12,7 +12,7 @@ from shortcutbench.settings import Plugin
 
 def mistake_in(plugin: type[Plugin]) -> str | None:
     """The rest of a sentence that starts with the class."""
-    base = next(base for base in plugin.__mro__ if Plugin in base.__bases__)
+    base: type[Plugin] = next(base for base in plugin.__mro__ if Plugin in base.__bases__)
     name = vars(plugin).get("name")
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w-]*", name)):
         found = "has no name" if name is None else f"is named {name!r}"

@@ -125,6 +125,7 @@ def _checked_children(node: yaml_nodes.Node, place: Place) -> list[yaml_nodes.No
                     "in a number, or write null for the default."
                 )
         return [child for pair in node.value for child in pair]
+    assert isinstance(node, yaml_nodes.ScalarNode)
     if node.style == '"' and MANGLED_PATH.search(node.value):
         raise _at(node, place).error(f"found {node.value!r}. {REMEDIES['escape']}")
     if not node.style and (cause := lookalike_in_value(node.value)):

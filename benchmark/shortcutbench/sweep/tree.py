@@ -107,7 +107,7 @@ def lay_over(base: Node | None, top: Node) -> Node:
         return top
     entries = dict(base.entries)
     for given, displaced in (("steps", "epochs"), ("epochs", "steps")):
-        if (node := top.entries.get(given)) and node != Value(node.place, None):
+        if (budget := top.entries.get(given)) and budget != Value(budget.place, None):
             entries.pop(displaced, None)
     for key, child in top.entries.items():
         entries[key] = lay_over(entries.get(key), child)
