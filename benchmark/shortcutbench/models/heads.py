@@ -13,8 +13,8 @@ in the head's trainable tensors."""
 
 class ManyGradients(ABC):
     @abstractmethod
-    def logits_and_pullback(self, features: Tensor, count: int) -> tuple[Tensor, Pullback]:
-        """The logits, outside autograd, and the way back from `count` losses of them."""
+    def logits_and_pullback(self, features: Tensor) -> tuple[Tensor, Pullback]:
+        """The logits, outside autograd, and the way back from several losses of them."""
 
 
 class LinearHead(nn.Linear, ManyGradients):
@@ -25,7 +25,7 @@ class LinearHead(nn.Linear, ManyGradients):
             return super().forward(features)
         return (self.weight @ features.unsqueeze(-1)).squeeze(-1) + self.bias
 
-    def logits_and_pullback(self, features: Tensor, count: int) -> tuple[Tensor, Pullback]:
+    def logits_and_pullback(self, features: Tensor) -> tuple[Tensor, Pullback]:
         def pullback(slopes: Tensor) -> Tensor:
             by_class = slopes.mT.contiguous()
             return torch.cat([(by_class @ features).flatten(1), by_class.sum(2)], dim=1)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import normalize
 
 from shortcutbench.data.dataset import DataCard
@@ -88,23 +89,25 @@ class PromptedTextHead(nn.Module, ManyGradients):
         embeddings = self._encode() if torch.is_grad_enabled() else self._encode_once()
         return self.tower.scale * normalize(features) @ embeddings.T
 
-    def logits_and_pullback(self, features: Tensor, count: int) -> tuple[Tensor, Pullback]:
-        """Each loss gets a copy of the context, and the copies pass through the tower together."""
-        contexts = self.context.expand(count, -1, -1)
-        embeddings, scaled = self._encode_each(contexts), self.tower.scale * normalize(features)
+    def logits_and_pullback(self, features: Tensor) -> tuple[Tensor, Pullback]:
+        """One forward pass through the tower, and one backward pass that is batched over losses."""
+        with sdpa_kernel(SDPBackend.MATH):  # The fused kernels' backward passes cannot be batched.
+            embeddings = self._encode()
+        scaled = self.tower.scale * normalize(features)
 
         def pullback(slopes: Tensor) -> Tensor:
-            return torch.autograd.grad(embeddings, contexts, slopes.mT @ scaled)[0].flatten(1)
+            upstream = slopes.mT @ scaled
+            gradients = torch.autograd.grad(
+                embeddings, self.context, upstream, is_grads_batched=True
+            )
+            return gradients[0].flatten(1)
 
-        return scaled @ embeddings[0].detach().T, pullback
-
-    def _encode_each(self, contexts: Tensor) -> Tensor:
-        starts = torch.cat([self.vectors[:1, :1].expand(len(contexts), -1, -1), contexts], dim=1)
-        return normalize(self.tower.after_starts(starts, self.vectors[:, 1:], self.ends), dim=-1)
+        return scaled @ embeddings.detach().T, pullback
 
     def _encode(self) -> Tensor:
         if fast_paths_on():
-            return self._encode_each(self.context.unsqueeze(0))[0]
+            start = torch.cat([self.vectors[0, :1], self.context])
+            return normalize(self.tower.after_start(start, self.vectors[:, 1:], self.ends))
         context = self.context.expand(len(self.vectors), -1, -1)
         vectors = torch.cat([self.vectors[:, :1], context, self.vectors[:, 1:]], dim=1)
         return normalize(self.tower(vectors, self.ends))

@@ -48,20 +48,20 @@ class TextTower(nn.Module):
         )
         return self._projected(hidden[torch.arange(len(ends), device=ends.device), ends])
 
-    def after_starts(self, starts: Tensor, rests: Tensor, ends: Tensor) -> Tensor:
-        """As `forward` for each start followed by each rest, of shape (starts, rests, width).
+    def after_start(self, start: Tensor, rests: Tensor, ends: Tensor) -> Tensor:
+        """As `forward` for texts that consist of the same `start` and each its own of `rests`.
 
-        No token sees a later one, so a start is computed once. All the rests follow it in one
+        No token sees a later one, so the start is computed once. All the rests follow it in one
         sequence, each at the positions that it would have alone, and blind to the others.
         """
-        core, shared, (texts, length, _) = self._core, starts.shape[1], rests.shape
+        core, shared, (texts, length, _) = self._core, len(start), rests.shape
         places = torch.arange(shared + texts * length, device=ends.device)
         owners = (places - shared).div(length, rounding_mode="floor").clamp(min=-1)
         positions = places - length * owners.clamp(min=0)
         visible = (places <= places[:, None]) & ((owners < 0) | (owners == owners[:, None]))
-        vectors = torch.cat([starts, rests.flatten(0, 1).expand(len(starts), -1, -1)], dim=1)
-        hidden = core.transformer(vectors + core.positional_embedding[positions], attn_mask=visible)
-        return self._projected(hidden.index_select(1, ends + length * places[:texts]))
+        vectors = torch.cat([start, rests.flatten(0, 1)]) + core.positional_embedding[positions]
+        hidden = core.transformer(vectors.unsqueeze(0), attn_mask=visible)[0]
+        return self._projected(hidden.index_select(0, ends + length * places[:texts]))
 
     def _projected(self, states: Tensor) -> Tensor:
         pooled, projection = self._core.ln_final(states), self._core.text_projection

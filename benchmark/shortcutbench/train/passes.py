@@ -116,7 +116,7 @@ class Passes:
         size, head = self.micro_batch_size, cast(ManyGradients, self.model.head)
         encode = self.model._features
         features = torch.cat([*map(encode, inputs.split(size))]) if size else encode(inputs)
-        logits, pullback = head.logits_and_pullback(features, len(members.sizes))
+        logits, pullback = head.logits_and_pullback(features)
         log_probabilities = logits.log_softmax(1)
         slopes = log_probabilities.exp().scatter_(1, labels.unsqueeze(1), -1.0, reduce="add")
         losses = nll_loss(log_probabilities, labels, reduction="none")
