@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
+from pydantic import PrivateAttr
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -33,8 +34,8 @@ class Auxiliary(Method):
 
     name = "auxiliary"
 
-    _confidence: Tensor
-    _visits: Tensor
+    _confidence: Tensor = PrivateAttr()
+    _visits: Tensor = PrivateAttr()
 
     def setup(self, trainer: Trainer) -> None:
         self._confidence = torch.zeros(len(trainer.train), device=trainer.device)
@@ -58,7 +59,9 @@ class OnBiasScores(Method):
     """The weak model: a backbone, or keys of a `model` block, with its own `train` block."""
 
     def resolve(self, data: DataCard) -> Self:
-        given = {"backbone": self.auxiliary} if isinstance(self.auxiliary, str) else self.auxiliary
+        given: dict[str, Any] = (
+            {"backbone": self.auxiliary} if isinstance(self.auxiliary, str) else self.auxiliary
+        )
         defaults, train = DEFAULTS[data.modality], given.get("train", {})
         if not isinstance(train, dict):
             raise SettingError("auxiliary.train", f"found {train!r}. Write it as a mapping.")

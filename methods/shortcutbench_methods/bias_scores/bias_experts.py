@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, PrivateAttr
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 
@@ -47,7 +47,7 @@ class Experts(OnBiasScores):
 
     gamma: NonNegativeFloat
 
-    _weights: Tensor
+    _weights: Tensor = PrivateAttr()
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
         model.head = OneAgainstRest(model.width, len(data.classes))
