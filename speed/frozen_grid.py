@@ -6,7 +6,7 @@ Give Waterbirds' folder as the argument, unless it lies in BENCH_DATA.
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count, product
 
@@ -57,7 +57,7 @@ def main() -> None:
         step = stepper(
             planned(**shared, method="cpt", train=recipe | ENDLESS | {"clip_norm": None})
         )
-        warm = {
+        warm: dict[str, Callable[[], object]] = {
             "one": partial(sweep, VALUES[:1]),
             "all": partial(sweep, VALUES),
             "steps": repeated(step, STEPS),

@@ -69,8 +69,8 @@ def write_images(
     return {"name": "table", "path": str(folder / "metadata.csv")}
 
 
-def write_timm(folder: Path, architecture: str, **options: int) -> str:
-    network = timm.create_model(architecture, **options)  # type: ignore[arg-type]
+def write_timm(folder: Path, architecture: str, **options: Any) -> str:
+    network = timm.create_model(architecture, **options)
     timm.models.save_for_hf(network, folder, model_args=options, safe_serialization=True)
     return str(folder)
 

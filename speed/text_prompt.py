@@ -62,7 +62,8 @@ def main() -> None:
         groups = torch.arange(BATCH, device=DEVICE) % 4
         batch = torch.rand(BATCH, 3, SIZE, SIZE, device=DEVICE), groups % 2, groups
         for method, step in {"erm": peer.erm, "cpt": peer.backward_passes}.items():
-            steps = {"ours": stepper(trial(method=method)), "peer": partial(step, *batch)}
+            steps = {"ours": stepper(trial(method=method))}
+            steps["peer"] = partial(step, *batch)
             ours, theirs = interleaved(steps, ROUNDS, WARM_UP, clock).values()
             what = f"`text_prompt` with `{method}`: faster than encoding the images at every step"
             report(what, theirs / ours, f"{ours}; {theirs}", at_least=50)
