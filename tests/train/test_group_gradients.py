@@ -2,13 +2,14 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from harness import DEVICES, build_stages
+from harness import DEVICES, build_stages, last_weights
 from shortcutbench import Method
 from shortcutbench.train.passes import Membership, Passes
 from shortcutbench.train.stages import stages_of, start_loop
 
 PROMPTS = {"name": "visual_prompt", "length": 2, "dropout": 0}
 TEXT = {"name": "text_prompt", "length": 6}
+LORA = {"name": "lora", "rank": 2, "dropout": 0}
 RESIDUAL = {"name": "feature_adapter", "form": "residual"}
 SLOTS = torch.tensor([0, 2, 0, 1, 0, 2, 0])
 
@@ -31,6 +32,9 @@ def separate_passes(model, inputs, labels, slots):
         ("routed", "hf_vit", PROMPTS, None),
         ("routed", "hf_dinov2", PROMPTS, 3),
         ("routed", "timm_vit", PROMPTS, None),
+        ("routed", "timm_vit", LORA, None),
+        ("routed", "hf_vit", LORA, 3),
+        ("routed", "hf_dinov2", LORA, None),
         ("head", "timm_resnet", "head", None),
         ("head", "hf_vit", "head", 3),
         ("split", "hf_dinov2", "full", None),
@@ -50,6 +54,9 @@ def test_group_gradients_equal_separate_passes(
 ):
     size = 32 if backbone == "clip_resnet" else 8
     model = trial(tuning=tuning, backbone=backbone, model__image_size=size).build_model().to(device)
+    for name, parameter in model.trainable.items():
+        if "lora_B" in name:  # It starts at 0, which would leave A without a gradient.
+            torch.nn.init.normal_(parameter, std=0.1)
     cheapest = Passes(model, micro_batch_size).cheapest_way()
     assert cheapest.__name__ == f"{way}_gradients"
     batch = [part.to(device) for part in (torch.rand(7, 3, size, size), SLOTS % 2, SLOTS)]
@@ -103,3 +110,11 @@ def test_groups_are_those_of_the_batch_given_not_of_the_last_one_drawn(trial):
     first, last = (trainer.train.batch([*rows[a], *rows[b]]) for a, b in [(3, 1), (0, 2)])
     found = [trainer.group_gradients(batch).groups.tolist() for batch in (first, last, last[2:])]
     assert found == [[1, 3], [0, 2], [2]]
+
+
+def test_recomputing_activations_leaves_cpt_with_lora_and_its_dropout_unchanged(trial):
+    kept, recomputed = (
+        last_weights(trial("cpt", "lora", "timm_vit", train__activation_checkpointing=recomputes))
+        for recomputes in (False, True)
+    )
+    torch.testing.assert_close(kept, recomputed, atol=1e-4, rtol=1e-3)

@@ -21,6 +21,9 @@ class Backbone(nn.Module, ABC):
         self.network = network
         self.frozen = True
         self.frozen_batch_norm = True
+        self.recomputes = False
+        self.routes_examples = False
+        """As a tuning's declaration, for one that can keep it on some backbones only."""
         self.requires_grad_(False).eval()
 
     def unfreeze(self, batch_norm: bool) -> None:
@@ -32,6 +35,7 @@ class Backbone(nn.Module, ABC):
         """Prepare for something inside the network to train. That turns its dropout on."""
         self.frozen = False
         quicken_dropout(self.network)
+        self.recomputes = checkpoint_activations
         if checkpoint_activations:
             try:
                 self.checkpoint_activations()

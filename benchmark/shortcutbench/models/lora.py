@@ -1,10 +1,10 @@
 """Low-rank adaptation, through peft."""
 
 from pydantic import Field, PositiveFloat, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from shortcutbench.errors import InputError
-from shortcutbench.models.backbone import Backbone
+from shortcutbench.models.backbone import Backbone, VisionTransformer
 from shortcutbench.models.tuning import Tuning
 
 QUERY_AND_VALUE = ("query", "value", "[qv]_proj", "[qv]_lin", "qkv")
@@ -35,7 +35,25 @@ class LoRA(Tuning):
         )
         inject_adapter_in_model(config, backbone.network)
         backbone.train_within(checkpoint_activations)
+        # Elsewhere a layer's input may be packed tokens or windows, not a row for each example.
+        if isinstance(backbone, VisionTransformer):
+            for name in backbone.linear_layers(r"lora_[AB]\.default"):
+                backbone.network.set_submodule(name, Factor(backbone.network.get_submodule(name)))
+            backbone.routes_examples = True
         return backbone
+
+
+class Factor(nn.Module):
+    """A or B, which also works with one matrix per example."""
+
+    weight: Tensor
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.weight = layer.get_parameter("weight")
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens @ self.weight.mT
 
 
 def query_and_value(backbone: Backbone) -> list[str]:

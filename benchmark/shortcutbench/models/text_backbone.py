@@ -26,7 +26,6 @@ class TextBackbone(Backbone):
         self.packs = is_packable and fast_paths_on()
         """Whether to skip the padding, instead of running transformers' own forward pass."""
         self.virtual_tokens = 0
-        self._recomputes = False
         self._has_segments = getattr(network.config, "type_vocab_size", 0) > 1
 
     def forward(self, tokens: Tensor, prompts: Tensor | None = None, cache: Any = None) -> Tensor:
@@ -35,7 +34,7 @@ class TextBackbone(Backbone):
         ids, segments = tokens.long().clamp(min=0).unbind(-1)
         segments = segments if self._has_segments else torch.zeros_like(segments)
         if self.packs and not self.virtual_tokens:
-            recomputes = self._recomputes and torch.is_grad_enabled()
+            recomputes = self.recomputes and torch.is_grad_enabled()
             states = packed_first_tokens(self.network, ids, segments, real, recomputes)
         else:
             states = self._padded(ids, segments, real, prompts, cache)
@@ -43,7 +42,6 @@ class TextBackbone(Backbone):
         return states if pooler is None else pooler(states.unsqueeze(1))
 
     def checkpoint_activations(self) -> None:
-        self._recomputes = True
         self.network.activation_checkpointing_enable()
 
     def check_length(self, max_length: int) -> None:

@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy, nll_loss
 from torch.utils.checkpoint import checkpoint
 
 from shortcutbench.data.transfer import to_device
+from shortcutbench.models.backbone import Backbone
 from shortcutbench.models.classifier import Classifier, Output
 from shortcutbench.models.heads import ManyGradients
 from shortcutbench.plain import fast_paths_on
@@ -83,8 +84,12 @@ class Passes:
             return self.head_gradients
         if not model.routes_examples:
             return self.split_gradients
+        # A block that recomputes itself in the backward pass no longer finds the routed tensors.
+        recomputes = isinstance(model.encoder, Backbone) and model.encoder.recomputes
+        if fast_paths_on() and not recomputes:
+            return self.routed_gradients
         # Unlike passing the groups apart, this draws the same dropout masks as routing.
-        return self.routed_gradients if fast_paths_on() else self.repeated_gradients
+        return self.repeated_gradients
 
     def forward(self, inputs: Tensor, per_example: Mapping[str, Tensor] | None = None) -> Output:
         """The whole batch's output. `per_example` replaces trainable tensors by stacks of them.

@@ -14,6 +14,7 @@ from shortcutbench.data.inputs import InputStage
 from shortcutbench.errors import SettingError, under
 from shortcutbench.evaluate.selection import LastStep, SelectionRule
 from shortcutbench.hashing import digest
+from shortcutbench.models.backbone import Backbone
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.features import FeatureStage
 from shortcutbench.models.model import Model
@@ -129,7 +130,9 @@ class Trial:
         with under("model"):
             self.model.complete(model, self.card)
         # A tuning vouches only for its own tensors, not for those that a method adds.
-        routable = set(model.trainable.values()) if self.model.tuning.routes_examples else set()
+        encoder_routes = isinstance(model.encoder, Backbone) and model.encoder.routes_examples
+        routes = self.model.tuning.routes_examples or encoder_routes
+        routable = set(model.trainable.values()) if routes else set()
         if start is not None:
             model.load_trained_state(start)
         with under("method"):
