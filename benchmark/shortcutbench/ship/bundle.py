@@ -4,7 +4,6 @@ Every later release must open what this one wrote: add fields with defaults, or 
 and migrate in `Bundle.read`.
 """
 
-import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,6 +15,7 @@ from shortcutbench.errors import InputError, summarize
 from shortcutbench.hashing import sha256_of
 from shortcutbench.report.patterns import terms
 from shortcutbench.store.flat import show
+from shortcutbench.store.formats import read_versioned
 
 FORMAT = 1
 
@@ -95,13 +95,7 @@ class Bundle(BaseModel):
                 f"{folder} holds no {MANIFEST}. Give a folder that `bench export` wrote{example}."
             )
         try:
-            content = json.loads(path.read_bytes())
-            if content["format"] > FORMAT:
-                raise InputError(
-                    f"{path} has format {content['format']}, and this release reads up to "
-                    f"{FORMAT}. Upgrade shortcutbench."
-                )
-            return cls.model_validate(content)
+            return cls.model_validate(read_versioned(path, FORMAT))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged ({_cause(error)}). {COPY_AGAIN}") from error
 

@@ -18,19 +18,23 @@ FORMAT = 1
 Status = Literal["finished", "failed", "diverged", "stopped", "running", "pending"]
 
 
+def read_versioned(path: Path, latest: int) -> dict[str, Any]:
+    content = json.loads(path.read_bytes())
+    if content["format"] > latest:
+        raise InputError(
+            f"{path} has format {content['format']}, and this release reads up to {latest}. "
+            "Upgrade shortcutbench."
+        )
+    return content
+
+
 class Document(BaseModel):
     format: int = FORMAT
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            content = json.loads(path.read_bytes())
-            if content["format"] > FORMAT:
-                raise InputError(
-                    f"{path} has format {content['format']}, and this release reads up to "
-                    f"{FORMAT}. Upgrade shortcutbench."
-                )
-            return cls.model_validate(content)
+            return cls.model_validate(read_versioned(path, FORMAT))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path} is damaged ({summarize(error)}). Restore it, or delete it and run the "
