@@ -1,6 +1,7 @@
 """The manual's tables come from the committed records, and its examples work."""
 
 import re
+import shlex
 import tomllib
 from pathlib import Path
 from runpy import run_path
@@ -39,6 +40,14 @@ def test_the_results_page_has_what_the_stored_records_give(bench, name):
 
 def test_the_readme_has_the_main_jobs_table(bench):
     assert bench("table", ROOT / "results" / "cpt_c_grid").out in page("README.md")
+
+
+def test_the_readmes_waterbirds_table_is_what_its_command_prints(bench, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (command,) = re.findall(r"^bench (table results/.*)", page("README.md"), re.MULTILINE)
+    done = bench(*shlex.split(command))
+    assert (done.code, done.err) == (0, "")
+    assert done.out in page("README.md")
 
 
 def test_the_manual_has_every_layout_and_its_examples_are_valid():
@@ -103,3 +112,14 @@ def test_the_citation_is_of_this_version():
 def test_the_example_sweeps_expand(name, trials):
     Path("example.yaml").write_text(example(name, "yaml"), encoding="utf-8")
     assert read_sweep(Path("example.yaml")).size == trials
+
+
+def test_each_interval_on_the_claims_page_comes_from_the_commands_above_it(bench, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    _, *parts = re.split(r"```sh\n(.*?)```", page("docs/claims.md"), flags=re.DOTALL)
+    assert parts
+    for commands, prose in zip(parts[::2], parts[1::2], strict=True):
+        printed = "".join(bench(*shlex.split(line)[1:]).out for line in commands.splitlines())
+        intervals = re.findall(r"[+-][\d.]+ \[.*?\]", prose)
+        assert intervals
+        assert [interval for interval in intervals if interval not in printed] == []
