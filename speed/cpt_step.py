@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 ARCHITECTURE = "vit_base_patch16_224" if ON_GPU else "vit_tiny_patch16_224"
 BATCH, SIZE = 32, 224
-ROUNDS, WARM_UP = (20, 3) if ON_GPU else (3, 0)
+ROUNDS, WARM_UP = (20, 3) if ON_GPU else (5, 1)
 MOST_OF_ERM = {4: 1.10, 8: 1.25}
 """By the number of groups."""
 PEER_MODELS: dict[str, Callable[[Any], torch.nn.Module]] = {

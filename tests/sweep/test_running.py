@@ -80,8 +80,8 @@ def test_a_stage_runs_once_for_all_that_need_it(sweep, sweep_file, trials, tmp_p
     started = [line for line in sweep(file).err.splitlines() if line.startswith("started")]
     assert started[:3] == [
         "started: features of colored_digits from hf_vit at 8 px",
-        "started: earlier run of balanced, seed 0",
-        "started: earlier run of balanced, seed 1",
+        "started: earlier run of balanced on colored_digits, seed 0",
+        "started: earlier run of balanced on colored_digits, seed 1",
     ]
     assert len(started) == 3 + 4
     # The method itself reads no groups, but its stage's sampler does.
