@@ -5,7 +5,6 @@ Both take the same batches of 32, in turns, at the same precision. Pass KEY=VALU
 """
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +15,7 @@ import peft
 import torch
 import transformers
 from measure import Timing, report
+from rig import DEVICE, ON_GPU, clock
 
 from shortcutbench.models.tokens import PADDING, load_tokenizer
 from shortcutbench.stage import Context
@@ -26,16 +26,8 @@ from shortcutbench.train.stages import start_loop
 from shortcutbench.train.trial import Trial
 
 SWEEP = Path(__file__).parent.parent / "sweeps" / "paper" / "curriculum_table13.yaml"
-ON_GPU = torch.cuda.is_available()
 WARM_UP_STEPS, TIMED_STEPS, TARGET = (10, 100, 3) if ON_GPU else (1, 7, 1.6)
 STEPS = WARM_UP_STEPS + TIMED_STEPS
-
-
-def clock() -> float:
-    if ON_GPU:
-        torch.cuda.synchronize()
-        return time.perf_counter()
-    return time.process_time()
 
 
 def planned_trial() -> Trial:
@@ -100,9 +92,9 @@ def tokenised(trial: Trial, rows: Any, labels: torch.Tensor) -> Iterator[dict[st
 def main() -> None:
     transformers.logging.set_verbosity_error()
     torch.set_num_threads(1)
-    trial, device = planned_trial(), "cuda" if ON_GPU else "cpu"
-    trial.inputs.build(Context(device, lambda done, total: None, checkpoint_seconds=0))
-    loop = start_loop(trial, device)
+    trial = planned_trial()
+    trial.inputs.build(Context(DEVICE, lambda done, total: None, checkpoint_seconds=0))
+    loop = start_loop(trial, DEVICE)
     steps, rows = loop.run(), loop.trainer.sample(0)[: STEPS * trial.recipe.batch_size]
     examples = [*tokenised(trial, rows, loop.trainer.train.labels)]
     marks = [clock()]
@@ -116,9 +108,9 @@ def main() -> None:
     theirs, ours = (Timing(turns) for turns in np.diff(marks).reshape(-1, 2)[WARM_UP_STEPS:].T)
     lengths = np.reshape([len(example["input_ids"]) for example in examples], (STEPS, -1))
     report(
-        f"LoRA on BERT-Base ({device}), faster than `Trainer` with peft",
+        f"LoRA on BERT-Base on a {'GPU' if ON_GPU else 'CPU'}: faster than `Trainer` with peft",
         theirs / ours,
-        f"{ours} against {theirs} a step. Pairs average {lengths.mean():.0f} tokens, "
+        f"{ours}; {theirs}. Pairs average {lengths.mean():.0f} tokens, "
         f"and pad to {lengths.max(axis=1).mean():.0f}",
         at_least=TARGET,
     )
