@@ -6,5 +6,5 @@ VARIABLE = "BENCH_PLAIN"
 
 
 def fast_paths_on() -> bool:
-    """False under BENCH_PLAIN=1. Both ways agree up to rounding, so no key holds the answer."""
+    """False under BENCH_PLAIN=1. Only rounding and dropout masks differ, so no key holds it."""
     return os.environ.get(VARIABLE, "") in ("", "0")
