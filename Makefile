@@ -25,11 +25,13 @@ test-rendering: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock playwright
 	$(BIN)/pytest tests/browser tests/latex
 
+# With MINIATURE=1 the benchmarks are tiny. A simulator of a GPU can take the place of RUN_MODULE.
+RUN_MODULE = $(BIN)/python -m
+
 gpu-check: $(INSTALLED)
-	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU: see bench doctor")'
-	$(BIN)/python -m pytest tests/gpu
-	$(BIN)/python speed/gpu_vit.py
-	$(BIN)/python speed/text_lora.py --offline
+	NEEDS_GPU=1 $(RUN_MODULE) pytest tests/gpu
+	PYTHONPATH=speed $(RUN_MODULE) gpu_vit
+	PYTHONPATH=speed $(RUN_MODULE) text_lora --offline
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

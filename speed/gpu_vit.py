@@ -1,7 +1,7 @@
 """ViT-B/16 with prompts and CPT on a GPU, from JPEG files, with augmentation.
 
 Ours runs in bf16, beside the authors' recipe in float32 and the card's own bf16 matrix rate.
-Without a GPU the same code runs in miniature, to show that it works, and reports no figure.
+Without a GPU it always runs in miniature.
 """
 
 import time
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import joblib
 import torch
-from measure import duration, interleaved, report, report_unmeasured
+from measure import duration, interleaved, report
 from peers import Peer, PromptedViT, load_vit
 from PIL import Image
 from torch import Tensor
@@ -21,6 +21,7 @@ from torchvision import transforms
 from workloads import (
     DEVICE,
     ENDLESS,
+    MINIATURE,
     ON_GPU,
     clock,
     planned,
@@ -31,8 +32,9 @@ from workloads import (
     write_timm,
 )
 
-BATCH, SIZE, DEPTH, STEPS, ROUNDS = (64, 224, 12, 20, 5) if ON_GPU else (4, 32, 2, 1, 1)
-MATRIX_SIDE = 8192 if ON_GPU else 64
+FULL_SIZE = ON_GPU and not MINIATURE
+BATCH, SIZE, DEPTH, STEPS, ROUNDS = (64, 224, 12, 20, 5) if FULL_SIZE else (4, 32, 2, 1, 1)
+MATRIX_SIDE = 8192 if FULL_SIZE else 64
 PHOTOGRAPH = (500, 375)
 """The usual size in Waterbirds."""
 FASTER = "ViT-B/16 CPT on a GPU: faster than the authors' recipe in float32"
@@ -88,15 +90,11 @@ def main() -> None:
         ours, theirs, products = interleaved(contenders, ROUNDS, clock=clock).values()
         share = operations(step) / (2 * MATRIX_SIDE**3) * (products / ours)
 
-    if not ON_GPU:
-        for what in (FASTER, RATE):
-            report_unmeasured(what, "No GPU. The benchmark ran in miniature")
-        return
     detail = f"{ours}; {theirs} for {STEPS} steps. Decoding once and compiling took {preparing}"
-    report(FASTER, theirs / ours, detail, at_least=10)
     rate = 2 * MATRIX_SIDE**3 * STEPS / products.median / 1e12
-    detail = f"{torch.cuda.get_device_name()} multiplies at {rate:.0f} TFLOP/s"
-    report(RATE, 100 * share, detail, at_least=40, unit="%")
+    card = f"{torch.cuda.get_device_name() if ON_GPU else 'A CPU'} multiplies at {rate:.0f} TFLOP/s"
+    report(FASTER, theirs / ours, detail, at_least=10, in_miniature=not FULL_SIZE)
+    report(RATE, 100 * share, card, at_least=40, unit="%", in_miniature=not FULL_SIZE)
 
 
 if __name__ == "__main__":

@@ -67,8 +67,12 @@ def report(
     at_most: float | None = None,
     at_least: float | None = None,
     unit: str = " times",
+    in_miniature: bool = False,
 ) -> None:
     """Print a Markdown row: what was measured, its value, the target if any, and the raw times."""
+    if in_miniature:
+        report_unmeasured(what, "The benchmark ran in miniature")
+        return
     target = ""
     if at_most is not None:
         target = f"at most {at_most:g}: {'met' if value <= at_most else '**missed**'}"

@@ -16,7 +16,7 @@ import peft
 import torch
 import transformers
 from measure import Timing, report
-from workloads import DEVICE, ON_GPU, clock, scratch
+from workloads import DEVICE, MINIATURE, ON_GPU, clock, scratch
 
 from shortcutbench.config.sweep_file import read_sweep
 from shortcutbench.inputs.tokens import load_tokenizer
@@ -29,14 +29,17 @@ from shortcutbench.train.stages import start_loop
 from shortcutbench.train.trial import Trial
 
 SWEEP = Path(__file__).parent.parent / "sweeps" / "paper" / "curriculum_table13.yaml"
-WARM_UP_STEPS, TIMED_STEPS, TARGET = (10, 100, 3) if ON_GPU else (1, 7, 1.6)
+TARGET = 3 if ON_GPU else 1.6
+WARM_UP_STEPS, TIMED_STEPS = (1, 2) if MINIATURE else (10, 100) if ON_GPU else (1, 7)
+SMALL_BERT = {"num_hidden_layers": 2, "hidden_size": 24, "intermediate_size": 48}
 STEPS = WARM_UP_STEPS + TIMED_STEPS
 
 
 def invented(folder: Path) -> list[str]:
     """Overrides for a random BERT-Base, and pairs whose lengths are spread about as MNLI's are."""
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "word"]
-    transformers.BertModel(transformers.BertConfig()).save_pretrained(folder / "bert")
+    config = transformers.BertConfig(**SMALL_BERT if MINIATURE else {})
+    transformers.BertModel(config).save_pretrained(folder / "bert")
     vocabulary = {token: code for code, token in enumerate(tokens)}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder / "bert")
     lengths = np.random.default_rng(0).lognormal([3.0, 2.35], [0.6, 0.4], (40 * STEPS, 2))
@@ -71,8 +74,9 @@ def run_peer(trial: Trial, examples: list[dict[str, Any]], after_step: Callable[
 
     source, tuning, recipe = trial.model.backbone, trial.model.tuning.values(), trial.recipe
     assert isinstance(source, PretrainedSource)
+    # On CUDA, transformers would otherwise download kernels.
     network = transformers.AutoModelForSequenceClassification.from_pretrained(
-        source.folder, num_labels=len(trial.card.classes)
+        source.folder, num_labels=len(trial.card.classes), use_kernels=False
     )
     lora = peft.LoraConfig(
         task_type="SEQ_CLS",
@@ -111,6 +115,7 @@ def tokenised(trial: Trial, rows: Any, labels: torch.Tensor) -> Iterator[dict[st
 
 def main(folder: Path) -> None:
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     torch.set_num_threads(1)
     trial = planned_trial(folder)
     build_stages([trial.inputs], DEVICE)
@@ -133,6 +138,7 @@ def main(folder: Path) -> None:
         f"{ours}; {theirs}. Pairs average {lengths.mean():.0f} tokens, "
         f"and pad to {lengths.max(axis=1).mean():.0f}",
         at_least=TARGET,
+        in_miniature=MINIATURE,
     )
 
 

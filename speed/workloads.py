@@ -28,13 +28,15 @@ from shortcutbench.train.trial import Trial
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
+MINIATURE = os.environ.get("MINIATURE") == "1"
+"""The GPU benchmarks then only show that they work, and report no figure."""
 ENDLESS = {"steps": 10**6, "eval_every": 10**6, "sampler": "every_group", "clip_norm": 1}
 """A recipe that reaches no evaluation, and gives every method the same batches."""
 
 
 def clock() -> float:
     if ON_GPU:
-        torch.cuda.synchronize()
+        torch.zeros((), device=DEVICE).item()  # Reading a value waits for the queued work.
         return time.perf_counter()
     return time.process_time()
 

@@ -1,6 +1,7 @@
 """These tests need CUDA, but neither Ray, MLflow nor a download."""
 
 import gc
+import os
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ import torch
 @pytest.fixture(autouse=True, scope="session")
 def _needs_a_gpu():
     if not torch.cuda.is_available():
+        if os.environ.get("NEEDS_GPU") == "1":
+            pytest.exit("torch finds no GPU: see `bench doctor`", returncode=1)
         pytest.skip("needs a GPU")
 
 
