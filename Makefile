@@ -8,15 +8,19 @@ FIGURES := bars front curve loss_against_c alpha_beta challenge parameters subse
 # A PNG of 256 colours takes a quarter of the space.
 TO_PALETTE := import sys, PIL.Image as I; [I.open(f).convert("RGBA").quantize().save(f, optimize=True) for f in sys.argv[1:]]
 
-.PHONY: demo test test-cluster test-rendering gpu-check lint tables figures pins families speed lock
+.PHONY: demo test test-slow test-cluster test-rendering gpu-check lint tables figures pins families speed lock
 
 demo: $(INSTALLED)
 	$(BIN)/bench sweep sweeps/cpt_c_grid.yaml
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --ignore tests/cluster
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow'
 
-# A two-node cluster, and the short form of the fault script.
+# Ray, the cluster, real data, and the tables of results/.
+test-slow: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
+# Those of the slow tests that start a two-node cluster or kill processes.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest tests/cluster
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -21,6 +22,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 configure_mlflow()
+SLOW_FIXTURES = {"start_bench", "cluster", "real_data"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+    # Every full collection would otherwise walk all the libraries' objects again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -32,16 +32,15 @@ def example(name, language):
 
 
 @pytest.mark.parametrize("name", RESULTS)
-def test_the_results_page_has_what_the_stored_records_give(bench, name):
-    done = bench("table", ROOT / "results" / name)
-    assert (done.code, done.err) == (0, "")
-    assert done.out in page("docs/results.md")
+def test_the_results_page_has_each_committed_table(name):
+    assert page(f"results/{name}/table.md") in page("docs/results.md")
 
 
-def test_the_readme_has_the_main_jobs_table(bench):
-    assert bench("table", ROOT / "results" / "cpt_c_grid").out in page("README.md")
+def test_the_readme_has_the_main_jobs_table():
+    assert page("results/cpt_c_grid/table.md") in page("README.md")
 
 
+@pytest.mark.slow
 def test_the_readmes_waterbirds_table_is_what_its_command_prints(bench, monkeypatch):
     monkeypatch.chdir(ROOT)
     (command,) = re.findall(r"^bench (table results/.*)", page("README.md"), re.MULTILINE)
@@ -58,6 +57,7 @@ def test_the_manual_has_every_layout_and_its_examples_are_valid():
     assert len({repr(Layout.parse(YAML().load(text)["table"])) for text in examples}) == 2
 
 
+@pytest.mark.slow
 def test_the_list_of_methods_is_what_the_registry_gives():
     manual, rewritten = (
         page("docs/methods.md"),
@@ -122,6 +122,7 @@ def test_the_example_sweeps_expand(name, trials):
     assert read_sweep(Path("example.yaml")).size == trials
 
 
+@pytest.mark.slow
 def test_each_interval_on_the_claims_page_comes_from_the_commands_above_it(bench, monkeypatch):
     monkeypatch.chdir(ROOT)
     _, *parts = re.split(r"```sh\n(.*?)```", page("docs/claims.md"), flags=re.DOTALL)

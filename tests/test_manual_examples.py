@@ -45,6 +45,7 @@ def number(cell):
     return float(re.search(r"[\d.]+", cell)[0])
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_what_it_promises(run_commands, quick):
     page = "tutorial.md"
     tiny = {"model.backbone": quick["hf:facebook/dinov2-small"], "model.image_size": 8}

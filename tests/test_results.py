@@ -22,6 +22,7 @@ TABLES = {
 
 
 @each_result
+@pytest.mark.slow
 def test_the_committed_tables_are_what_the_records_give(bench, folder):
     for name, options in TABLES.items():
         done = bench("table", folder, *options)
@@ -53,6 +54,7 @@ def test_the_results_stay_small():
     assert max(sizes) < 4e6
 
 
+@pytest.mark.slow
 def test_a_sweep_trained_from_nothing_gives_the_expected_table(sweep, sweep_file, bench, backbones):
     file = sweep_file(
         f"""method: {{grid: [erm, group_dro]}}

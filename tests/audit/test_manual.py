@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 import transformers
 import typer
@@ -42,6 +43,7 @@ def write_checkpoint():
         part.save_pretrained("in_production")
 
 
+@pytest.mark.slow
 def test_five_commands_turn_a_checkpoint_with_a_shortcut_into_an_onnx_file_without(
     run_commands, monkeypatch
 ):

@@ -111,6 +111,7 @@ def test_each_kind_of_model(planned, record, format_, method, tuning, backbone):
     assert_gives_recorded_logits(exported(format_), trial, trained)
 
 
+@pytest.mark.slow
 def test_each_format_loads_without_shortcutbench(planned, loans_trial, record, tmp_path):
     # Waterbirds' images are not square, and at 16 px they have a margin and more patches.
     birds = {"name": "waterbirds", "root": write_waterbirds(tmp_path / "birds")}
@@ -274,6 +275,7 @@ def test_mlflows_own_flavours(planned, record, store, monkeypatch, format_, back
     np.testing.assert_allclose(answer["score"], bundle.probabilities(inputs).max(1), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_mlflow_serves_an_onnx_model(loans_trial, record, store, export, tmp_path):
     record(loans_trial)
     done = export("--format=onnx", "--mlflow")

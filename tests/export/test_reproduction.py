@@ -79,6 +79,7 @@ def test_each_kind_of_model(trial, text_trial, record, export, method, tuning, b
     assert close(shortcutbench.load("bundle").logits(examples_of(planned)), recorded(trained))
 
 
+@pytest.mark.slow
 def test_in_a_new_process_without_ray_the_records_or_the_cache(
     trial, text_trial, record, bench, tmp_path, monkeypatch
 ):

@@ -14,6 +14,7 @@ def drawn(folder):
     return sorted(path.stem for path in folder.glob("*.png"))
 
 
+@pytest.mark.slow
 def test_a_report_of_540_trials_draws_a_few_figures_and_names_the_rest(bench, tmp_path):
     methods = [{"name": f"m{n % 6}", "strength": n // 6} for n in range(180)]
     rows = [row(method, skill=n / 180, seeds=[0, 1, 2]) for n, method in enumerate(methods)]
@@ -29,6 +30,7 @@ def test_a_report_of_540_trials_draws_a_few_figures_and_names_the_rest(bench, tm
     assert re.search(r"--all-figures</code> also draws these:\s.*Results by method \(6\)", page)
 
 
+@pytest.mark.slow
 def test_every_section_is_served_first_and_all_figures_lifts_the_limit(
     bench, tmp_path, monkeypatch
 ):

@@ -81,6 +81,7 @@ def test_sigterm_to_many_processes_saves_a_checkpoint(start_bench, slow_sweep, b
     assert not rays_folder(watcher).exists()
 
 
+@pytest.mark.slow
 def test_a_second_start_of_ray_and_then_a_killed_driver(slow_sweep, bench, tmp_path):
     arguments = [sys.executable, "-c", FIRST_START_EXPIRES, "sweep", slow_sweep]
     with Path("log").open("w") as log:
@@ -103,6 +104,7 @@ def test_a_second_start_of_ray_and_then_a_killed_driver(slow_sweep, bench, tmp_p
 
 
 @pytest.mark.usefixtures("sweep")
+@pytest.mark.slow
 def test_a_ray_that_never_starts_names_inline(sweep_file, tmp_path):
     arguments = [sys.executable, "-c", EVERY_START_EXPIRES, "sweep", sweep_file()]
     variables = environment(tmp_path / "home")

@@ -45,6 +45,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_real_records_give_the_same_whole_report_in_a_process_without_torch(bench, tmp_path):
     sweep = shutil.copytree(RESULTS / "waterbirds_prompts", tmp_path / "sweep")
     manifest = json.loads((sweep / "sweep.json").read_text())

@@ -34,10 +34,12 @@ def free_port():
 
 
 def wait_until(condition, timeout=240):
-    deadline = time.monotonic() + timeout
+    deadline, spent = time.monotonic() + timeout, time.thread_time()
     while not condition():
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.2)
+        # A costly condition is checked less often, which leaves the cores to what is awaited.
+        time.sleep(0.2 + min(1, 5 * (time.thread_time() - spent)))
+        spent = time.thread_time()
 
 
 def family(command: subprocess.Popen):
@@ -56,23 +58,23 @@ def kill(processes):
 
 
 class Watcher:
-    """Notes the processes below a command, and every address that they use."""
+    """Notes the processes below a command and, if asked, every address that they use."""
 
-    def __init__(self, command):
-        self.command = command
+    def __init__(self, command, addresses=False):
+        self.command, self._notes_addresses = command, addresses
         self.processes, self.command_lines, self.addresses = set(), set(), set()
 
     def until(self, condition):
-        wait_until(lambda: self._style() or condition())
+        wait_until(lambda: self._look() or condition())
 
     def survivors(self):
         _, alive = psutil.wait_procs(self.processes, timeout=5)
         return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
-    def _style(self):
+    def _look(self):
         self.processes |= set(family(self.command))
         for process in self.processes:
             with suppress(psutil.Error):
                 self.command_lines.add(" ".join(process.cmdline()))
-                for connection in process.net_connections():
+                for connection in process.net_connections() if self._notes_addresses else ():
                     self.addresses |= {a.ip for a in (connection.laddr, connection.raddr) if a}

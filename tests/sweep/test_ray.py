@@ -25,7 +25,7 @@ def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
   - {method: sample_spy, seeds: [0, 1, 2, 3, 4, 5]}
   - {method: cpt, train: {lr: {grid: [0.1, 0.2, 0.3, 0.4]}}}""")
     command = start_bench("sweep", file)
-    watcher = Watcher(command)
+    watcher = Watcher(command, addresses=True)
     watcher.until(lambda: command.poll() is not None)
     out, err = command.communicate()
 
@@ -97,6 +97,7 @@ def test_live_progress_and_ctrl_c(start_bench, sweep_file, sweep, bench, tmp_pat
     assert bench("trials", "runs/tiny", "--format", "json").json()[0]["resumed_from_step"] > 0
 
 
+@pytest.mark.slow
 def test_trials_with_half_a_gpu_share_one(tmp_path):
     """The GPU is only declared, which is all that Ray's scheduling looks at."""
     variables = environment(tmp_path / "home") | {"CUDA_VISIBLE_DEVICES": "0"}

@@ -1,6 +1,8 @@
 """The command's entry point: its subcommands, its log and its exit status."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import sys
@@ -70,6 +72,8 @@ class _StderrHandler(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Python's last collections would walk every object of torch and MLflow, which takes seconds.
+    atexit.register(gc.freeze)
     # The locale's encoding may lack the letters of a class or a group.
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
