@@ -30,12 +30,14 @@ RELEASE = "7b5c143"
 MODEL = {"backbone": "timm:resnet18.a1_in1k", "image_size": 160, "tuning": "head"}
 SHARED: dict[str, Any] = {"dataset": "waterbirds", "model": MODEL}
 RECIPE: dict[str, Any] = {"steps": 600, "batch_size": 128, "lr": 0.01}
+SHORT_RECIPE = RECIPE | {"steps": 200, "eval_every": 200, "lr": 0.02, "schedule": "linear"}
+"""It is enough for scikit-learn's validation score, and like scikit-learn it is scored once."""
 VECTORS = [[a, 1, 1, b] for a, b in product([1, 1.5, 2, 4], repeat=2)]
 RATES, SEEDS, RELEASE_TRIALS = [0.001, 0.003, 0.01, 0.03], [0, 1, 2, 3], 16
-DECAYS = np.geomspace(1e-4, 1, 64).round(6).tolist()
+DECAYS = np.geomspace(1e-4, 1, 128).round(6).tolist()
 STEP = "A CPT step in a pack of 64, for each trial"
 SWEEP = f"A warm sweep of 256 trials: faster than commit {RELEASE}"
-SEARCH = "64 weight decays of `upweight`: faster than scikit-learn"
+SEARCH = "128 weight decays of `erm` and of `upweight`: faster than scikit-learn"
 
 
 def time_a_step() -> None:
@@ -74,21 +76,25 @@ def time_a_search(folder: Path) -> None:
     trial = planned(**SHARED, method="erm", train=RECIPE)
     train, val = (trial.dataset.load().splits[name] for name in ("train", "val"))
     features, held_out = (np.array(trial.inputs.open(name)) for name in ("train", "val"))
-    weights = len(train) / (4 * np.bincount(train.groups))[train.groups]
+    weights = {"erm": None, "upweight": len(train) / (4 * np.bincount(train.groups))[train.groups]}
     started, scores = time.process_time(), []
-    for decay in DECAYS:
+    for own, decay in product(weights.values(), DECAYS):
         # Two logits under a decay act as one under half of it.
         fit = LogisticRegression(C=2 / (decay * len(train)), max_iter=1000)
-        right = fit.fit(features, train.labels, weights).predict(held_out) == val.labels
+        right = fit.fit(features, train.labels, own).predict(held_out) == val.labels
         scores.append((np.bincount(val.groups, right) / np.bincount(val.groups)).min())
     theirs = time.process_time() - started
     run_inline(folder, "first", **SHARED, method="erm", train={"steps": 1})
-    started, recipe = time.process_time(), RECIPE | {"weight_decay": {"grid": DECAYS}}
-    run_inline(folder, "search", **SHARED, method="upweight", train=recipe)
+    started, recipe = time.process_time(), SHORT_RECIPE | {"weight_decay": {"grid": DECAYS}}
+    run_inline(folder, "search", **SHARED, method={"grid": [*weights]}, train=recipe)
     ours = time.process_time() - started
     best = read_trials(folder / "runs" / "search")["val.worst_group_acc"].max()
     detail = f"{duration(ours)}; {duration(theirs)}. The best validation worst group is "
-    report(SEARCH, theirs / ours, f"{detail}{100 * best:.1f}; {100 * max(scores):.1f}", at_least=1)
+    detail += f"{100 * best:.1f}; {100 * max(scores):.1f}"
+    if best < max(scores):
+        report_unmeasured(SEARCH, f"Our search did not reach the same score. {detail}")
+    else:
+        report(SEARCH, theirs / ours, detail, at_least=1)
 
 
 def _command_seconds(folder: Path, sweep: dict[str, Any], variables: dict[str, str]) -> float:

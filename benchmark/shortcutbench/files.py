@@ -18,6 +18,8 @@ TEMPORARY = Path("/tmp" if os.name == "posix" else os.environ.get("TEMP", "."))
 DRAFT_LOCKS = f".*.{'[0-9a-f]' * 8}.draft.lock"
 """Each draft has one beside it, which its owner holds for as long as the draft exists."""
 
+_claimed: set[Path] = set()
+
 
 def cache_folder() -> Path:
     return _folder("BENCH_CACHE", platformdirs.user_cache_path("shortcutbench"))
@@ -72,11 +74,23 @@ def atomic_folder(target: Path, replace: bool = False) -> Iterator[Path]:
 @contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `target` if the block succeeds."""
-    _remove_abandoned_once(target.absolute().parent)
-    with _draft_of(target) as draft:
+    needs_lock = _claimed.isdisjoint([target.parent, target.parent.parent])
+    if needs_lock:
+        _remove_abandoned_once(target.absolute().parent)
+    with _draft_of(target, needs_lock) as draft:
         yield draft
         sync(draft)
         draft.replace(target)
+
+
+@contextmanager
+def without_draft_locks(folder: Path) -> Iterator[None]:
+    """For the holder of a lock on the whole folder. The next holder must `remove_drafts`."""
+    _claimed.add(folder)
+    try:
+        yield
+    finally:
+        _claimed.discard(folder)
 
 
 def write_atomically(target: Path, text: str) -> None:
@@ -113,17 +127,18 @@ _remove_abandoned_once = cache(remove_abandoned)
 
 
 @contextmanager
-def _draft_of(target: Path) -> Iterator[Path]:
+def _draft_of(target: Path, locked: bool = True) -> Iterator[Path]:
     """A free path beside the target. Whatever is there when the block ends is removed."""
     draft = target.with_name(f".{target.name}.{uuid4().hex[:8]}.draft")
     target.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        stack.callback(_remove, _lock_of(draft))
-        try:
-            stack.enter_context(FileLock(_lock_of(draft)))
-        except OSError as error:
-            error.filename = str(target)  # The user knows nothing of the lock.
-            raise
+        if locked:
+            stack.callback(_remove, _lock_of(draft))
+            try:
+                stack.enter_context(FileLock(_lock_of(draft)))
+            except OSError as error:
+                error.filename = str(target)  # The user knows nothing of the lock.
+                raise
         stack.callback(_remove, draft)
         yield draft
 

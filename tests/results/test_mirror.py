@@ -1,9 +1,12 @@
 import json
+import math
 import re
 import shlex
 import socket
+import sqlite3
 import sys
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -11,9 +14,9 @@ import pytest
 from mlflow import MlflowClient
 
 from processes import free_port
-from shortcutbench.results.mlflow import mirror
 from shortcutbench.results.mlflow.descriptions import DESCRIPTION
-from shortcutbench.results.mlflow.sqlite_store import insert_metrics
+from shortcutbench.results.mlflow.runs import Runs, Update
+from shortcutbench.results.mlflow.sqlite_runs import SqliteRuns, open_runs
 from shortcutbench.results.mlflow.tracking import open_experiment
 from shortcutbench.sweep import jobs
 
@@ -58,14 +61,14 @@ def test_a_failed_trial_has_one_run_before_and_after_its_retry(sweep, sweep_file
 def test_an_outage_costs_no_result_and_is_caught_up(sweep, sweep_file, client, monkeypatch):
     file = sweep_file("method: erm\ntrain: {steps: 6, eval_every: 1}")
 
-    def fail_from_step_three(database, run_id, metrics):
-        if any(metric.step >= 3 for metric in metrics):
+    def fail_from_step_three(runs, updates, write=SqliteRuns.write):
+        if any(step >= 3 for update in updates for *_, step in update.points):
             raise ConnectionError("gone")
-        insert_metrics(database, run_id, metrics)
+        write(runs, updates)
 
     with monkeypatch.context() as outage:
         outage.setattr(jobs, "SECONDS_BETWEEN_REPORTS", 0)
-        outage.setattr(mirror, "insert_metrics", fail_from_step_three)
+        outage.setattr(SqliteRuns, "write", fail_from_step_three)
         done = sweep(file)
     assert (done.code, done.err.count("cannot write to MLflow")) == (0, 1)
     assert runs_of(client)[0].info.status == "RUNNING"
@@ -177,16 +180,42 @@ def test_the_ui_without_a_store(bench):
     assert "Run a sweep first" in bench("ui").refusal()
 
 
-def test_the_bulk_insert_gives_the_store_what_mlflows_client_would(sweep, sweep_file, monkeypatch):
-    assert sweep(sweep_file()).code == 0
-    monkeypatch.setenv("BENCH_PLAIN", "1")
-    assert sweep(sweep_file(), "--out", "runs/tiny", name="plain").code == 0
-    store = f"sqlite:///{Path('runs/mlflow.db').absolute()}"
+def test_sql_gives_the_store_what_mlflows_client_would(tmp_path):
+    database, file = tmp_path / "a store" / "mlflow.db", tmp_path / "result.json"
+    file.write_text("{}")
+    points = [("curve", 0.5, 10, 1), ("curve", 0.25, 20, 2), ("size", 3, 20, 0)]
     found = []
-    for name in ("tiny", "plain"):
-        client, experiment = open_experiment(store, name)
-        (run,) = client.search_runs([experiment])
-        curve = client.get_metric_history(run.info.run_id, "curves/val.loss")
-        found.append((run.data.metrics, [(m.step, m.timestamp, m.value) for m in curve]))
+    for name in ("sql", "client"):
+        client, experiment = open_experiment(f"sqlite:///{database}", name)
+        runs = open_runs(client, experiment, database if name == "sql" else None)
+        assert isinstance(runs, SqliteRuns) == (name == "sql")
+        first, second, deleted = (runs.create(own, 5, {"key": own}) for own in "abc")
+        settings = {"lr": "0.1", "long": "é" * 9000}
+        runs.write([Update(first, settings, points, {"config.json": "é"}, tags=settings)])
+        odd = [("curve", math.nan, 10, 1), ("size", math.inf, 10, 1)]
+        runs.write([Update(second, points=odd, status="KILLED", ended=30)])
+        again = [points[0], ("size", 4, 30, 0)]
+        end = Update(first, {}, again, {}, [file], {"lr": "new"}, "FINISHED", 40)
+        runs.write([end, Update(second, status="RUNNING")])
+        client.delete_run(deleted)
+        assert {run.id for run in runs.find()} == {first, second}
+        assert sorted(runs.find()) == sorted(Runs(client, experiment).find())
+        found.append([stored(database, name, run) for run in (first, second)])
     assert found[0] == found[1]
-    assert len(found[0][1]) == 2
+    assert found[0][0]["files"] == {"config.json": "é", "result.json": "{}"}
+    assert len(found[0][0]["metrics"]) == 4
+
+
+def stored(database, experiment, run):
+    """Every column of every row that belongs to the run, and its files."""
+    with closing(sqlite3.connect(database)) as connection:
+        tables = {}
+        for table in ("runs", "params", "tags", "metrics", "latest_metrics"):
+            cursor = connection.execute(f"SELECT * FROM {table} WHERE run_uuid = ?", [run])
+            names = [column for column, *_ in cursor.description]
+            rows = (dict(zip(names, row, strict=True)) | {"experiment_id": None} for row in cursor)
+            tables[table] = sorted(
+                str(r).replace(f"{experiment}/", "").replace(run, "") for r in rows
+            )
+    files = (database.parent / "mlartifacts" / experiment / run / "artifacts").glob("*")
+    return tables | {"files": {path.name: path.read_text("utf-8") for path in files}}

@@ -72,7 +72,8 @@ class _StderrHandler(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # Python's last collections would walk every object of torch and MLflow, which takes seconds.
+    # Collections walk every object of torch and MLflow, which takes seconds, at the exit too.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # The locale's encoding may lack the letters of a class or a group.
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):

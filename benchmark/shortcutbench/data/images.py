@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Any, ClassVar, Literal, Self
 
@@ -47,6 +47,10 @@ class ImageFiles:
         return read_image(self.paths[index], self.paths[index])
 
     def digest(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         return digest_files(self.paths)
 
     def identities(self) -> list[str]:

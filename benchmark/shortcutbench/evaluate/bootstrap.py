@@ -6,7 +6,6 @@ is a vector of counts, so that a metric takes all of them in a few matrix produc
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -37,8 +36,9 @@ def resample_metrics(
     found: dict[str, list[list[Floats]]] = defaultdict(lambda: [[] for _ in models])
     for ordered in _counts(np.flatnonzero(np.logical_or(*steps)), resamples):
         counts = ordered.T[order.argsort()].astype(np.float64, order="C")
+        drawn = None
         for at, (model, scored) in enumerate(models):
-            drawn = replace(model, resamples=counts if scored.all() else counts * scored[:, None])
+            drawn = model._resampled(counts if scored.all() else counts * scored[:, None], drawn)
             for metric in metrics:
                 for name, values in metric_samples(metric, drawn).items():
                     found[name][at].append(values)

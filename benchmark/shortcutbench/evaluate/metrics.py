@@ -3,8 +3,8 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,27 +52,34 @@ def metric_versions(metrics: Iterable[Metric]) -> dict[str, int | str]:
 def compute_metrics(predictions: Predictions, metrics: Iterable[Metric] | None = None) -> Metrics:
     """Those given, or all that are registered, and the size of each group that has examples."""
     found: Metrics = {}
-    sizes = dict(zip(predictions.groups.names, predictions.groups.members.sum(axis=1), strict=True))
+    sizes = dict(zip(predictions.groups.names, predictions.groups.sizes, strict=True))
     metrics = registered_metrics().values() if metrics is None else metrics
-    for metric in sorted(metrics, key=lambda metric: metric.by_group):
-        for name, (value,) in metric_samples(metric, predictions).items():
-            if math.isfinite(value) or not metric.by_group:
-                found[name] = float(value) if math.isfinite(value) else None
+    with _allowing_nan():
+        for metric in sorted(metrics, key=lambda metric: metric.by_group):
+            for name, values in _samples(metric, predictions).items():
+                if math.isfinite(value := values.item()) or not metric.by_group:
+                    found[name] = value if math.isfinite(value) else None
     return found | {f"group_size.{name}": int(size) for name, size in sizes.items() if size}
 
 
 def metric_samples(metric: Metric, predictions: Predictions) -> dict[str, Floats]:
     """The metric on each sample: under its name, or under NAME.GROUP for each group."""
+    with _allowing_nan():
+        return _samples(metric, predictions)
+
+
+def _allowing_nan() -> AbstractContextManager[None]:
+    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)  # As for 0 / 0.
+
+
+def _samples(metric: Metric, predictions: Predictions) -> dict[str, Floats]:
     groups, samples = predictions.groups.names, predictions.counts.shape[1]
     names = [f"{metric.name}.{group}" for group in groups] if metric.by_group else [metric.name]
     if (metric.needs_groups and not groups) or (
         metric.needs_probabilities and predictions.log_probabilities is None
     ):
         return dict.fromkeys(names, np.full(samples, np.nan))
-    with (
-        _blaming(metric),
-        warnings.catch_warnings(action="ignore", category=RuntimeWarning),
-    ):  # As for 0 / 0.
+    try:
         values = np.asarray(metric.compute(predictions), dtype=np.float64)
         if values.ndim == metric.by_group and samples > 1:  # It takes one sample at a time.
             rows = np.arange(len(predictions.labels))
@@ -80,13 +87,7 @@ def metric_samples(metric: Metric, predictions: Predictions) -> dict[str, Floats
             values = np.stack([np.array(metric.compute(one), float) for one in each], axis=-1)
         if values.size != len(names) * samples:
             raise ValueError(f"it returned the shape {values.shape}, for {samples} samples")
-    return dict(zip(names, values.reshape(-1, samples), strict=True))
-
-
-@contextmanager
-def _blaming(metric: Metric) -> Iterator[None]:
-    try:
-        yield
     except Exception as error:  # From the plugin's own code.
         problem = f"the metric {metric.name} failed ({summarize(error)})."
         raise InputError(f"{problem} Correct its `compute`.") from error
+    return dict(zip(names, values.reshape(-1, samples), strict=True))

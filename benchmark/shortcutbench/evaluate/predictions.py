@@ -40,12 +40,23 @@ class Groups:
         codes, rows = np.reshape([*masks.values()], (-1, examples)).nonzero()
         return cls.of_pairs([*masks], codes, rows, examples)
 
+    @cached_property
+    def sizes(self) -> Floats:
+        return self.members.sum(axis=1)
+
     def totals(self, values: Floats, counts: Floats) -> Floats:
         if counts.shape[1] == 1:  # Copying the matrix would take longer than the sum.
             return self.members @ (values[:, None] * counts)
         weighted = self.members.copy()
         weighted.data = values[weighted.indices]
+        weighted.eliminate_zeros()
         return weighted @ counts
+
+    def has_members_of(self, other: "Groups") -> bool:
+        own, others = self.members, other.members
+        return np.array_equal(own.indptr, others.indptr) and np.array_equal(
+            own.indices, others.indices
+        )
 
 
 @dataclass(frozen=True)
@@ -85,18 +96,21 @@ class Predictions:
 
     def total(self, values: ArrayLike = 1, by: Codes | Groups | None = None) -> Floats:
         """The sum of per-example values: over all examples, or for each code or group in `by`."""
-        floats = np.broadcast_to(values, self.labels.shape).astype(np.float64)
+        floats = np.full(self.labels.shape, values, np.float64)
         if by is None:
+            if self.resamples is not None and len(rows := floats.nonzero()[0]) < len(floats) / 4:
+                return floats[rows] @ self.counts[rows]
             return floats @ self.counts
         if not isinstance(by, Groups):
-            size = max(self.classes, by.max() + 1)
             if self.resamples is None and by.min() >= 0:
-                return np.bincount(by, floats, size).astype(np.float64)[:, None]
-            by = Groups.of_codes([""] * size, by)
+                return np.bincount(by, floats, self.classes).astype(np.float64)[:, None]
+            by = Groups.of_codes([""] * max(self.classes, by.max() + 1), by)
         return by.totals(floats, self.counts)
 
     def mean(self, values: ArrayLike, where: ArrayLike = True) -> Floats:
         """The mean of per-example values. NaN if `where` leaves no example."""
+        if where is True:
+            return self.total(values) / self._size
         return self.total(np.where(where, values, 0)) / self.total(where)
 
     def group_means(self, values: ArrayLike) -> Floats:
@@ -104,12 +118,36 @@ class Predictions:
         return self.total(values, self.groups) / self._group_sizes
 
     @cached_property
+    def _size(self) -> Floats:
+        return self.total()
+
+    @cached_property
     def _group_sizes(self) -> Floats:
-        return self.total(by=self.groups)
+        return self.groups.sizes[:, None] if self.resamples is None else self.total(by=self.groups)
+
+    @cached_property
+    def _class_totals(self) -> tuple[Floats, Floats, Floats]:
+        """For each class: its examples, the correct ones among them, and the predictions of it."""
+        actual = self.total(by=self.labels)
+        hits = actual - self.total(~self.correct, by=self.labels)
+        return actual, hits, self.total(by=self.predicted)
 
     @cached_property
     def group_acc(self) -> Floats:
-        return self.group_means(self.correct)
+        errors = self.total(~self.correct, self.groups)  # They are the fewer, so quicker to count.
+        return (self._group_sizes - errors) / self._group_sizes
+
+    def _resampled(self, resamples: Floats, earlier: Self | None) -> Self:
+        """It takes over the sizes that an earlier model on the same samples has summed."""
+        drawn = replace(self, resamples=resamples)
+        if (
+            earlier
+            and earlier.resamples is resamples
+            and earlier.groups.has_members_of(self.groups)
+        ):
+            known = vars(earlier).keys() & {"_size", "_group_sizes"}
+            vars(drawn).update({name: vars(earlier)[name] for name in known})
+        return drawn
 
     def take(self, rows: Codes | Mask) -> Self:
         """Those examples alone, as one sample."""
@@ -126,5 +164,6 @@ class Predictions:
 
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+    shifted = logits.astype(np.float64, order="F")  # Short rows are slow to reduce.
+    shifted -= shifted.max(axis=1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))

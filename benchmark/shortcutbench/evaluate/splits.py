@@ -9,6 +9,31 @@ from shortcutbench.evaluate.metrics import Metric, Metrics, compute_metrics
 from shortcutbench.evaluate.predictions import Codes, Floats, Groups, Mask, Predictions, log_softmax
 
 
+class ScoredRows:
+    """Some of a split's examples, with their groups ready for any number of models."""
+
+    def __init__(self, data: Data, split: str, rows: Codes) -> None:
+        self._rows, self._examples = rows, data.splits[split]
+        self._train_sizes = data.card.group_sizes["train"]
+        self._groups = self._partition = Groups.of_codes(
+            [*data.groups], self._examples.groups[rows]
+        )
+        if masks := self._examples.evaluation_groups:
+            own = {name: np.asarray(mask)[rows] for name, mask in masks.items()}
+            self._groups = Groups.of_masks(own, len(rows))
+
+    def score(self, logits: Floats, metrics: Iterable[Metric] | None = None) -> Metrics:
+        """`logits` has a row for each of the split's examples, scored or not."""
+        return compute_metrics(self.predictions(logits.take(self._rows, axis=0)), metrics)
+
+    def predictions(self, logits: Floats) -> Predictions:
+        """`logits` has a row for each of these examples."""
+        examples, groups = self._examples, (self._groups, self._partition)
+        merged = examples.collapse.logits(logits) if examples.collapse else logits
+        answers = (examples.predictions(logits), merged.shape[1], log_softmax(merged))
+        return Predictions(examples.labels[self._rows], *answers, *groups, self._train_sizes)
+
+
 def score_split(
     data: Data,
     split: str,
@@ -16,18 +41,5 @@ def score_split(
     scored: Mask | None = None,
     metrics: Iterable[Metric] | None = None,
 ) -> Metrics:
-    """`logits` has a row for each of the split's examples, `scored` or not."""
     rows = np.arange(len(logits)) if scored is None else np.flatnonzero(scored)
-    return compute_metrics(predictions_of(data, split, logits[rows], rows), metrics)
-
-
-def predictions_of(data: Data, split: str, logits: Floats, rows: Codes) -> Predictions:
-    """`logits` has a row for each of `rows`."""
-    examples = data.splits[split]
-    merged = examples.collapse.logits(logits) if examples.collapse else logits
-    groups = partition = Groups.of_codes([*data.groups], examples.groups[rows])
-    if masks := examples.evaluation_groups:
-        groups = Groups.of_masks({name: np.asarray(masks[name])[rows] for name in masks}, len(rows))
-    answers = (examples.predictions(logits), merged.shape[1], log_softmax(merged))
-    sizes = data.card.group_sizes["train"]
-    return Predictions(examples.labels[rows], *answers, groups, partition, sizes)
+    return ScoredRows(data, split, rows).score(logits, metrics)

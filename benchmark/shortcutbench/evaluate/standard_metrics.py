@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from shortcutbench.evaluate.metrics import Metric
-from shortcutbench.evaluate.predictions import Floats, Mask, Predictions
+from shortcutbench.evaluate.predictions import Codes, Floats, Mask, Predictions
 
 CALIBRATION_BINS = 15
 
@@ -17,7 +18,7 @@ class Accuracy(Metric):
     name, title, bounds = "acc", "Per example", (0, 1)
 
     def compute(self, predictions: Predictions) -> Floats:
-        return predictions.mean(predictions.correct)
+        return (predictions._size - predictions.total(~predictions.correct)) / predictions._size
 
 
 class GroupAccuracy(Metric):
@@ -37,7 +38,7 @@ class WorstGroupAccuracy(Metric):
     needs_groups = True
 
     def compute(self, predictions: Predictions) -> Floats:
-        return np.nanmin(predictions.group_acc, axis=0)
+        return np.fmin.reduce(predictions.group_acc)
 
 
 class MeanGroupAccuracy(Metric):
@@ -57,7 +58,11 @@ class PercentileGroupAccuracy(Metric):
     needs_groups = True
 
     def compute(self, predictions: Predictions) -> Floats:
-        return np.nanpercentile(predictions.group_acc, 10, axis=0)
+        # np.nanpercentile loops over the samples in Python, and takes longer than all the rest.
+        ranked = np.sort(predictions.group_acc, axis=0)  # NaN comes last.
+        rank, samples = 0.1 * (np.isfinite(ranked).sum(axis=0) - 1), np.arange(ranked.shape[1])
+        below, above = ranked[rank.astype(int), samples], ranked[np.ceil(rank).astype(int), samples]
+        return below + rank % 1 * (above - below)
 
 
 class TrainWeightedAccuracy(Metric):
@@ -86,8 +91,8 @@ class WorstClassAccuracy(Metric):
     name, title, bounds = "worst_class_acc", "Worst class", (0, 1)
 
     def compute(self, predictions: Predictions) -> Floats:
-        hits = predictions.total(predictions.correct, by=predictions.labels)
-        return np.nanmin(hits / predictions.total(by=predictions.labels), axis=0)
+        actual, hits, _ = predictions._class_totals
+        return np.fmin.reduce(hits / actual)
 
 
 class MacroF1(Metric):
@@ -96,10 +101,9 @@ class MacroF1(Metric):
     name, title, bounds = "macro_f1", "Macro F1", (0, 1)
 
     def compute(self, predictions: Predictions) -> Floats:
-        actual = predictions.total(by=predictions.labels)
-        predicted = predictions.total(by=predictions.predicted)[: len(actual)]
-        hits = predictions.total(predictions.correct, by=predictions.labels)
-        return np.mean(2 * hits / (actual + predicted), axis=0, where=actual > 0)
+        actual, hits, predicted = predictions._class_totals
+        scores = 2 * hits / np.maximum(actual + predicted[: len(actual)], 1)
+        return scores.sum(axis=0) / (actual > 0).sum(axis=0)
 
 
 class MatthewsCorrelation(Metric):
@@ -108,15 +112,10 @@ class MatthewsCorrelation(Metric):
     name, title, bounds = "mcc", "MCC", (-1, 1)
 
     def compute(self, predictions: Predictions) -> Floats:
-        actual, predicted = (
-            predictions.total(by=codes) / predictions.total()
-            for codes in (predictions.labels, predictions.predicted)
-        )
+        actual, hits, predicted = (n / predictions._size for n in predictions._class_totals)
         chance = (actual * predicted[: len(actual)]).sum(axis=0)
         of_labels, of_model = (1 - (shares**2).sum(axis=0) for shares in (actual, predicted))
-        correlation = (predictions.mean(predictions.correct) - chance) / np.sqrt(
-            of_labels * of_model
-        )
+        correlation = (hits.sum(axis=0) - chance) / np.sqrt(of_labels * of_model)
         return np.where(of_labels > 0, np.where(of_model > 0, correlation, 0), np.nan)
 
 
@@ -132,17 +131,27 @@ class AUROC(Metric):
         # The log-odds still rank examples whose probability has rounded to 1.
         scores = {1: logs[1] - logs[0]} if len(logs) == 2 else dict(enumerate(logs))
         labels, counts = predictions.labels, predictions.counts
-        return np.mean([_area(score, labels == k, counts) for k, score in scores.items()], axis=0)
+        areas = np.array([_area(score, labels == k, counts) for k, score in scores.items()])
+        return areas.sum(axis=0) / len(areas)
 
 
 def _area(scores: Floats, positive: Mask, counts: Floats) -> Floats:
     """The chance that a positive outscores a negative, with ties counting half."""
-    negatives = np.flatnonzero(~positive)[scores[~positive].argsort()]
-    seen = np.pad(counts[negatives], ((1, 0), (0, 0))).cumsum(axis=0)
-    below = seen[scores[negatives].searchsorted(scores[positive], "left")]
-    below_or_tied = seen[scores[negatives].searchsorted(scores[positive], "right")]
-    wins = (counts[positive] * (below + below_or_tied)).sum(axis=0) / 2
-    return wins / (counts[positive].sum(axis=0) * seen[-1])
+    order = scores.argsort()
+    positives, negatives = order[positive[order]], order[~positive[order]]
+    seen = np.zeros((len(negatives) + 1, counts.shape[1]))
+    counts.take(negatives, axis=0).cumsum(axis=0, out=seen[1:])
+    rank, own = (
+        partial(scores[negatives].searchsorted, scores[positives]),
+        counts.take(positives, 0),
+    )
+    below, below_or_tied = seen.take(rank("left"), axis=0), seen.take(rank("right"), axis=0)
+    return (own * (below + below_or_tied)).sum(axis=0) / 2 / (own.sum(axis=0) * seen[-1])
+
+
+def _log_probability(predictions: Predictions, classes: Codes) -> Floats:
+    assert predictions.log_probabilities is not None
+    return predictions.log_probabilities[np.arange(len(classes)), classes]
 
 
 class CalibrationError(Metric):
@@ -152,11 +161,10 @@ class CalibrationError(Metric):
     higher_is_better, needs_probabilities = False, True
 
     def compute(self, predictions: Predictions) -> Floats:
-        chosen = np.arange(len(predictions.labels)), predictions.predicted
-        confidence = predictions.probabilities[chosen]
+        confidence = np.exp(_log_probability(predictions, predictions.predicted))
         bins = np.ceil(confidence * CALIBRATION_BINS).astype(np.int64)
         gaps = predictions.total(confidence - predictions.correct, by=bins)
-        return np.abs(gaps).sum(axis=0) / predictions.total()
+        return np.abs(gaps).sum(axis=0) / predictions._size
 
 
 class Loss(Metric):
@@ -166,9 +174,7 @@ class Loss(Metric):
     higher_is_better, in_percent, needs_probabilities = False, False, True
 
     def compute(self, predictions: Predictions) -> Floats:
-        assert predictions.log_probabilities is not None
-        labels = predictions.labels
-        losses = -predictions.log_probabilities[np.arange(len(labels)), labels]
+        losses = -_log_probability(predictions, predictions.labels)
         return predictions.group_means(losses) if self.by_group else predictions.mean(losses)
 
 

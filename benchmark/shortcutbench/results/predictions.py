@@ -35,7 +35,6 @@ SHARED_EXAMPLES = "_examples"
 class StoredPredictions:
     """One split at one step. Trials on the same data have the same examples in the same order."""
 
-    ids: list[str]
     labels: NDArray[np.int64]
     groups: NDArray[np.int64]
     predictions: NDArray[np.int64]
@@ -78,8 +77,8 @@ def read_predictions(record: Record, step: int, split: str) -> StoredPredictions
     predictions, scored = (np.asarray(own[name]) for name in ("prediction", "scored"))
     has_seen = split == "val" and SEEN_GROUP in own.column_names and not own[SEEN_GROUP].null_count
     seen = np.asarray(own[SEEN_GROUP]) if has_seen else None
-    ids, optional = examples["id"].to_pylist(), (memberships, seen, _matrix(own, EVIDENCE))
-    return StoredPredictions(ids, labels, groups, predictions, scored, logits, *optional)
+    optional = memberships, seen, _matrix(own, EVIDENCE)
+    return StoredPredictions(labels, groups, predictions, scored, logits, *optional)
 
 
 def read_tables(record: Record, step: int, split: str) -> tuple[pa.Table, pa.Table]:
@@ -135,7 +134,7 @@ def _spans(file: _File, names: tuple[str, ...]) -> dict[tuple[Any, ...], list[tu
     spans: dict[tuple[Any, ...], list[tuple[int, ...]]] = defaultdict(list)
     with pq.ParquetFile(file.path) as parquet:
         for group in range(parquet.num_row_groups):
-            table = parquet.read_row_group(group, [*names])
+            table = parquet.read_row_group(group, [*names], use_threads=False)
             columns = [table[name] for name in names]
             changes = (pc.indices_nonzero(pc.not_equal(c[1:], c[:-1])) for c in columns)
             edges = {row + 1 for own in changes for row in own.to_pylist()}
@@ -147,4 +146,4 @@ def _spans(file: _File, names: tuple[str, ...]) -> dict[tuple[Any, ...], list[tu
 @lru_cache(maxsize=4)
 def _row_group(file: _File, group: int) -> pa.Table:
     with pq.ParquetFile(file.path) as parquet:
-        return parquet.read_row_group(group)
+        return parquet.read_row_group(group, use_threads=False)

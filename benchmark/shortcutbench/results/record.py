@@ -105,7 +105,8 @@ class Record:
     def history_writer(self) -> Callable[[int, Mapping[str, float | None]], None]:
         """A function that appends a row, and skips those that a resumed trial repeats."""
         rows = self.history()
-        write_atomically(self.folder / HISTORY, "".join(json.dumps(row) + "\n" for row in rows))
+        if (self.folder / HISTORY).exists():  # Its last line may be cut off.
+            write_atomically(self.folder / HISTORY, "".join(json.dumps(row) + "\n" for row in rows))
 
         def append(step: int, metrics: Mapping[str, float | None]) -> None:
             if not rows or step > rows[-1]["step"]:

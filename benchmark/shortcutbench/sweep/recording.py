@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import DivergedError, summarize
 from shortcutbench.evaluate.metrics import metric_versions
 from shortcutbench.evaluate.splits import score_split
-from shortcutbench.files import atomic_file
+from shortcutbench.files import atomic_file, without_draft_locks
 from shortcutbench.hashing import digest
 from shortcutbench.inputs.stage import InputStage
 from shortcutbench.models.backbones.pretrained import PretrainedSource
@@ -121,6 +122,7 @@ class Recording:
             # In one order, or two commands could each wait for the other.
             for record in sorted(self.records, key=lambda record: record.info.key):
                 claims.enter_context(record.claimed())
+                claims.enter_context(without_draft_locks(record.folder))
             # Another command may have settled some meanwhile.
             pairs = zip(self.trials, self.records, strict=True)
             if left := [(trial, record) for trial, record in pairs if not record.is_settled()]:
@@ -193,7 +195,12 @@ def _write_snapshots(outcome: Outcome, folder: Path) -> None:
             save_file(weights, draft)
         predictions += [_predictions(outcome, snapshot, split) for split in snapshot.logits]
     with atomic_file(folder / PREDICTIONS) as draft:
-        pq.write_table(pa.concat_tables(predictions), draft, compression="zstd")
+        # A dictionary of the ids or the logits would cost both time and space.
+        table, few = (
+            pa.concat_tables(predictions),
+            ["step", "split", "label", "group", "prediction"],
+        )
+        pq.write_table(table, draft, compression="zstd", use_dictionary=few, write_statistics=few)
 
 
 def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:
@@ -209,8 +216,8 @@ def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:
     return pa.table(
         {
             "step": np.full(len(examples), snapshot.step),
-            "split": [split] * len(examples),
-            "id": list(examples.ids),
+            "split": pa.repeat(split, len(examples)),
+            "id": _id_column((*examples.ids,)),
             "label": examples.labels,
             "group": examples.groups,
             "scored": outcome.scored[split],
@@ -219,6 +226,11 @@ def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:
             **optional,
         }
     )
+
+
+@lru_cache(maxsize=4)
+def _id_column(ids: tuple[str, ...]) -> pa.Array:
+    return pa.array(ids)
 
 
 def _whole_cost(trial: Trial, own: Cost) -> dict[str, Any]:

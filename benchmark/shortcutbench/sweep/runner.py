@@ -55,7 +55,7 @@ class Runner:
     def advanced(self, job: Job, done: int, total: int) -> None:
         self._display.advanced(job, done, total)
         if job.key in self._folder.manifest.trials:
-            self._mirror.follow(self._folder.record(job.key))
+            self._mirror.follow([self._folder.record(job.key)])
 
     def should_continue(self, job: Job, spent: float, score: float) -> bool:
         return self._searcher.should_continue(job.key, spent, score)
@@ -63,6 +63,8 @@ class Runner:
     def ended(self, job: Job, failure: Failure | None) -> None:
         for part in job.parts():
             self._end(part, failure)
+        if job.key in self._folder.manifest.trials:
+            self._mirror.follow([self._folder.record(part.key) for part in job.parts()])
 
     def _end(self, job: Job, failure: Failure | None) -> None:
         if failure:
@@ -84,7 +86,6 @@ class Runner:
                 logger.warning("cannot record the failure of %s: %s", job.label, summarize(error))
                 self._display.ended(job, "failed", failure.message)
                 return
-        self._mirror.follow(record)
         trial = TrialState.read(record)
         self._display.ended(job, trial.status, outcome(trial))
         for warning in (

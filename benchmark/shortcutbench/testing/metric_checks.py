@@ -6,7 +6,7 @@ import numpy as np
 
 from shortcutbench.evaluate.metrics import metric_samples
 from shortcutbench.evaluate.predictions import Floats, Predictions
-from shortcutbench.evaluate.splits import predictions_of
+from shortcutbench.evaluate.splits import ScoredRows
 from shortcutbench.testing.fixtures import FixtureDataset
 from shortcutbench.testing.plugin_under_test import NotApplicableError, PluginUnderTest, require
 
@@ -71,7 +71,7 @@ def _predictions(seed: int, skill: float = 0) -> Predictions:
     data = FixtureDataset().load()
     labels = data.splits["val"].labels[:EXAMPLES]
     logits = np.random.default_rng(seed).normal(size=(len(labels), 2)) + skill * np.eye(2)[labels]
-    return predictions_of(data, "val", logits, np.arange(len(labels)))
+    return ScoredRows(data, "val", np.arange(len(labels))).predictions(logits)
 
 
 def _values(tested: PluginUnderTest, predictions: Predictions) -> Floats:

@@ -13,7 +13,7 @@ from shortcutbench.data.splits import Data
 from shortcutbench.evaluate.metrics import Metrics, compute_metrics
 from shortcutbench.evaluate.predictions import Mask
 from shortcutbench.evaluate.selection import LastStep, Rule
-from shortcutbench.evaluate.splits import predictions_of, score_split
+from shortcutbench.evaluate.splits import ScoredRows
 from shortcutbench.evaluate.standard_metrics import Accuracy, Loss
 from shortcutbench.models.heads import GroupLogits
 from shortcutbench.stage import Context
@@ -89,6 +89,15 @@ class Evaluator:
         if self.trial.trains_on_validation:
             scored["val"][lent_validation_rows(self.loop.data, self.trial.seed)] = False
         return scored
+
+    @cached_property
+    def _scored_rows(self) -> dict[str, ScoredRows]:
+        return {
+            split: ScoredRows(
+                self.loop.data if split == "val" else self.data, split, np.flatnonzero(own)
+            )
+            for split, own in self.scored.items()
+        }
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
@@ -174,9 +183,7 @@ class Evaluator:
                     snapshot.evidence[split] = (
                         head.evidence(self.loop.features(split)).cpu().numpy()
                     )
-        logits, scored = snapshot.logits[split], self.scored[split]
-        data = self.loop.data if split == "val" else self.data
-        metrics = score_split(data, split, logits, scored, self.trial.metrics)
+        metrics = self._scored_rows[split].score(snapshot.logits[split], self.trial.metrics)
         snapshot.metrics |= _prefixed(split, metrics)
         return metrics
 
@@ -184,7 +191,7 @@ class Evaluator:
 def _score_subsets(data: Data, loop: Loop) -> Metrics:
     scores: Metrics = {}
     for name, rows in data.subsets.items():
-        predictions = predictions_of(data, "train", loop.predict("train", rows), rows)
+        predictions = ScoredRows(data, "train", rows).predictions(loop.predict("train", rows))
         metrics = compute_metrics(predictions, [Loss(), Accuracy()])
         scores |= {f"subset_{metric}.{name}": metrics[metric] for metric in ("loss", "acc")}
     return scores

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import linprog
 from torch import Tensor
 
 from shortcutbench import fast_paths_on
@@ -52,7 +51,7 @@ def by_vertices(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tens
     with torch.inference_mode():
         # Each row is an inequality: its coefficients, and then its floor in each program.
         table = torch.cat([frame.simplex, torch.cat([rows, floors.T], dim=1)])
-        tight = table.index_select(0, frame.tight).view(-1, size, size + programs)
+        tight = table.view(-1).index_select(0, frame.tight).view(-1, size + programs, size).mT
         solved = torch.linalg.solve_ex(*tight.split_with_sizes([size, programs], 2)).result
         vertices = solved.mT.reshape(-1, size)
         # A singular system gives NaN or an arbitrary point, which this same check judges.
@@ -65,6 +64,8 @@ def by_vertices(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tens
 
 
 def by_highs(objective: Tensor, rows: Tensor, floors: Tensor, otherwise: Tensor) -> Solution:
+    from scipy.optimize import linprog
+
     weights, fallbacks = otherwise, 0
     for program_floors in floors.cpu().numpy():
         result = linprog(
@@ -88,7 +89,8 @@ class _Frame(NamedTuple):
     simplex: Tensor
     """The inequalities sum(w) >= 1, sum(w) <= 1 and w >= 0."""
     tight: Tensor
-    """For each vertex, the inequalities that it meets exactly: the first, and K - 1 others."""
+    """For each vertex, the inequalities that it meets exactly: the first, and K - 1 others.
+    These are their entries' places in the flat table, column by column, as LAPACK takes them."""
     programs: Tensor
     """Each vertex is found once for each program. These are their numbers."""
     minus_program: Tensor
@@ -106,5 +108,6 @@ def _frame(size: int, constraints: int, programs: int, device: torch.device) -> 
     tight = np.array([(0, *chosen) for chosen in others])
     numbers = np.tile(np.arange(programs), len(tight))
     minus = -np.eye(programs)[numbers]
-    parts = (simplex, tight.ravel(), numbers, minus, programs, -np.inf, -TOLERANCE)
+    places = tight[:, None] * len(ones) + np.arange(len(ones))[:, None]
+    parts = (simplex, places.ravel(), numbers, minus, programs, -np.inf, -TOLERANCE)
     return _Frame(*(torch.tensor(np.array(part), device=device) for part in parts))

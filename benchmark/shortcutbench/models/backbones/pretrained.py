@@ -16,7 +16,7 @@ import torch
 from shortcutbench.data.inputs import Modality
 from shortcutbench.errors import InputError, suggest, summarize
 from shortcutbench.files import absolute, cache_folder, write_atomically
-from shortcutbench.hashing import digest
+from shortcutbench.hashing import digest, remembered
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.backbones.files import (
     EXTRA_FILES,
@@ -39,6 +39,8 @@ BF16_WEIGHTS, BARE_TEXTS = "bf16_weights", "bare_texts"
 LARGE_BYTES = 4 * 2**30
 PROBE_VERSION = 2
 """Raise it whenever `find_correction` would answer otherwise, since its answers are cached."""
+
+MAX_HUB_ID = 200
 
 logger = logging.getLogger(__name__)
 
@@ -188,7 +190,10 @@ def locate_backbone(reference: str, relative_to: Path) -> PretrainedSource:
         # transformers may have cached the weights alone, without the means to prepare inputs.
         folder = _from_hub(name, expected=[PREPROCESSOR, PROCESSOR, *VOCABULARIES])
     elif library == "timm":
-        folder = _from_hub(_timm_repository(name), expected=["config.json"])
+        # Importing timm takes seconds, and a trial on cached features needs it for nothing else.
+        memo = f"{digest([name, version('timm')])}.timm"
+        padded = remembered(memo, MAX_HUB_ID, lambda: _timm_repository(name).ljust(MAX_HUB_ID))
+        folder = _from_hub(padded.rstrip(), expected=["config.json"])
     else:
         folder = absolute(reference, relative_to)
         if not folder.is_dir():

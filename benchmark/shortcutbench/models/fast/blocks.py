@@ -37,11 +37,19 @@ def unfused(weight: Tensor, bias: Tensor | None) -> tuple[Projection, ...]:
 
 def prompted_block(parts: BlockParts, tokens: Tensor, prompt: Tensor, outputs: int) -> Tensor:
     """The output for the first few of `tokens`, which attend to all of them and to `prompt`."""
-    context = parts.norm(torch.cat([tokens, prompt], dim=1))
-    sources = (context[:, :outputs].contiguous(), context, context)
+    to_query, *to_context = parts.query_key_value
+    if prompt.shape[0] == (count := tokens.shape[0]):
+        normed = parts.norm(torch.cat([tokens, prompt], dim=1))
+        context = [linear(normed, *projection) for projection in to_context]
+    else:  # All examples share one prompt, whose keys and values are computed once.
+        normed, prompt = parts.norm(tokens), parts.norm(prompt)
+        context = [
+            torch.cat([linear(normed, *own), linear(prompt, *own).expand(count, -1, -1)], dim=1)
+            for own in to_context
+        ]
     query, key, value = (
-        linear(source, *projection).unflatten(-1, (parts.heads, -1)).transpose(1, 2)
-        for source, projection in zip(sources, parts.query_key_value, strict=True)
+        states.unflatten(-1, (parts.heads, -1)).transpose(1, 2)
+        for states in (linear(normed[:, :outputs].contiguous(), *to_query), *context)
     )
     attended = scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
     tokens = tokens[:, :outputs] + _through(parts.after_attention, attended)

@@ -54,8 +54,9 @@ class PromptedTransformer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         backbone = self.backbone
         tokens = backbone.embed(images)
-        # A no-op when the prompts were swapped for one copy per example.
-        prompts = self.prompts.expand(images.shape[0], -1, -1, -1)
+        # Each example needs a copy for its own dropout, unless it has been given one already.
+        is_shared = self.prompts.ndim == 3 and not self.training
+        prompts = self.prompts.expand(1 if is_shared else images.shape[0], -1, -1, -1)
         # Blocks that train have dropout, and perhaps added layers, which their parts leave out.
         in_parts = backbone.frozen and fast_paths_on()
         last = backbone.blocks[-1]
@@ -76,6 +77,7 @@ class PromptedTransformer(nn.Module):
         return block(*arguments)
 
     def _whole_block(self, block: nn.Module, tokens: Tensor, prompt: Tensor) -> Tensor:
+        prompt = prompt.expand(tokens.shape[0], -1, -1)
         prompted = torch.cat([tokens[:, :1], prompt, tokens[:, 1:]], dim=1)
         outputs = self.backbone.run_block(block, prompted)
         return torch.cat([outputs[:, :1], outputs[:, 1 + prompt.shape[1] :]], dim=1)

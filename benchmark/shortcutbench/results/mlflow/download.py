@@ -8,7 +8,8 @@ from pathlib import Path
 
 from shortcutbench.errors import InputError, suggest, summarize
 from shortcutbench.results.folder import MANIFEST, SweepFolder
-from shortcutbench.results.mlflow.mirror import MANIFEST_RUN, all_runs
+from shortcutbench.results.mlflow.mirror import MANIFEST_RUN
+from shortcutbench.results.mlflow.runs import all_runs
 from shortcutbench.results.mlflow.sqlite_store import artifacts_of
 from shortcutbench.results.mlflow.tracking import configure_mlflow, sqlite_file
 from shortcutbench.results.record import CONFIG, RESULT

@@ -9,11 +9,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from math import isfinite
-from typing import Any
+from functools import lru_cache
 
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.hashing import digest
 from shortcutbench.results.folder import MANIFEST, SweepFolder
 from shortcutbench.results.formats import Result, Status, TrialInfo
@@ -22,7 +20,8 @@ from shortcutbench.results.mlflow.descriptions import (
     describe_run,
     description_tags,
 )
-from shortcutbench.results.mlflow.sqlite_store import insert_metrics
+from shortcutbench.results.mlflow.runs import Point, Update
+from shortcutbench.results.mlflow.sqlite_runs import open_runs
 from shortcutbench.results.mlflow.tracking import configure_mlflow, open_experiment, sqlite_file
 from shortcutbench.results.mlflow.views import LABEL, LAST_SWEPT, runs_route, view_tags
 from shortcutbench.results.naming.flat import flatten, show
@@ -37,6 +36,7 @@ MANIFEST_RUN = "manifest_run"
 MAX_GROUPS = 100
 """With more, the groups' numbers are only in a run's artifacts: each metric costs a row a step."""
 MAX_NAME_LENGTH = 250
+RUNS_AT_ONCE = 64
 
 logger = logging.getLogger(__name__)
 
@@ -44,11 +44,8 @@ logger = logging.getLogger(__name__)
 @dataclass
 class MirroredRun:
     id: str
-    attempt: str
-    """When the trial began, and the rule that names its metrics. A change makes a fresh run."""
-    status: str
-    mirrored_step: int
-    rescored: str = "None"
+    status: str = "RUNNING"
+    mirrored_step: int = NOTHING_LOGGED
     tags: dict[str, str] = field(default_factory=dict)
 
 
@@ -76,15 +73,19 @@ class Mirror:
             earlier = [*sweep.earlier_records()]
             # A sweep's own names need not tell its trials from those of an earlier one.
             self._names = trial_names([record.info for record in sweep.records() + earlier])
-            for key in self._runs.keys() & self._names.keys():
-                self._set_tags(self._runs[key], {LABEL: self._label(key)})
+            known = [(key, run) for key, run in self._runs.items() if key in self._names]
+            self._store.write(
+                [
+                    Update(run.id, tags=_new_tags(run, {LABEL: self._label(key)}))
+                    for key, run in known
+                ]
+            )
             left_running = [
                 record
                 for record in earlier
                 if (run := self._runs.get(record.info.key)) and run.status == "RUNNING"
             ]
-            for record in sweep.records() + left_running:
-                self._sync(record)
+            self._sync(sweep.records() + left_running)
 
     def close(self) -> None:
         """Look afresh, since the server may be back and another command may have written to it."""
@@ -96,10 +97,10 @@ class Mirror:
         """To the sweep's runs in MLflow's pages, unless the store has failed."""
         return runs_route(self._experiment) if self._connected else None
 
-    def follow(self, record: Record) -> None:
+    def follow(self, records: Sequence[Record]) -> None:
         if self._connected:
             with self._guard():
-                self._sync(record)
+                self._sync(records)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -117,20 +118,16 @@ class Mirror:
 
     def _connect(self, experiment: str) -> None:
         self._client, self._experiment = open_experiment(self._uri, experiment)
+        self._store = open_runs(self._client, self._experiment, sqlite_file(self._uri))
         self._runs, self._manifest_run = {}, None
         # Two commands at once can each make a run for a key. Both must keep the same one, so the
         # order rests on nothing that can change between their looks.
-        for found in sorted(
-            all_runs(self._client, self._experiment), key=lambda run: run.info.run_id
-        ):
-            tags = found.data.tags
+        for run_id, status, tags in sorted(self._store.find()):
             if tags.get("trial_key") in self._runs:
-                self._client.delete_run(found.info.run_id)
+                self._client.delete_run(run_id)
             elif "trial_key" in tags and "attempt" in tags:
                 step = int(tags.get("mirrored_step", NOTHING_LOGGED))
-                run = MirroredRun(found.info.run_id, tags["attempt"], found.info.status, step)
-                run.rescored, run.tags = tags.get("rescored", "None"), dict(tags)
-                self._runs[tags["trial_key"]] = run
+                self._runs[tags["trial_key"]] = MirroredRun(run_id, status, step, tags)
         self._connected = True
 
     def _present(self, sweep: SweepFolder) -> None:
@@ -147,156 +144,118 @@ class Mirror:
 
     def _describe(
         self, run: MirroredRun, record: Record, status: Status, result: Result | None
-    ) -> None:
+    ) -> dict[str, str]:
         assert self._sweep, "`open` comes first"
         key = record.info.key
         text = describe_run(
             self._names.get(key, key), self._sweep.path, record.info, status, result
         )
-        if run.tags and description_tags(text, run.tags):  # A user may have written there since.
+        if LABEL in run.tags and description_tags(text, run.tags):  # A user may have written since.
             run.tags = dict(self._client.get_run(run.id).data.tags)
-        self._set_tags(run, {LABEL: self._label(key)} | description_tags(text, run.tags))
+        return _new_tags(run, {LABEL: self._label(key)} | description_tags(text, run.tags))
 
-    def _set_tags(self, run: MirroredRun, tags: Mapping[str, str]) -> None:
-        from mlflow.entities import RunTag
+    def _sync(self, records: Sequence[Record]) -> None:
+        for start in range(0, len(records), RUNS_AT_ONCE):
+            updates: list[Update] = []
+            for record in records[start : start + RUNS_AT_ONCE]:
+                try:
+                    self._note_changes(record, updates)
+                except InputError as error:  # One damaged record must not hold up the others.
+                    if record.info.key not in self._unreadable:
+                        self._unreadable.add(record.info.key)
+                        logger.warning("not copied to MLflow: %s", error)
+            self._store.write(updates)
+            for update in (update for update in updates if MANIFEST in update.texts):
+                self._client.set_experiment_tag(self._experiment, MANIFEST_RUN, update.run)
 
-        if changed := [RunTag(k, value) for k, value in tags.items() if run.tags.get(k) != value]:
-            self._client.log_batch(run.id, tags=changed)
-            run.tags |= tags
-
-    def _sync(self, record: Record) -> None:
-        try:
-            self._copy(record)
-        except InputError as error:  # One damaged record must not hold up the others.
-            if record.info.key not in self._unreadable:
-                self._unreadable.add(record.info.key)
-                logger.warning("not copied to MLflow: %s", error)
-
-    def _copy(self, record: Record) -> None:
+    def _note_changes(self, record: Record, updates: list[Update]) -> None:
+        assert self._sweep, "`open` comes first"
         # Read before the history, so that a trial seen as ended has no rows still to come.
         status, result, provenance = record.status(), record.result(), record.provenance()
         started = provenance.started if provenance else result and result.ended
         if not started:
             return
         run = self._run_of(record, started)
+        updates.append(update := Update(run.id, tags=self._describe(run, record, status, result)))
         if not self._manifest_run:
-            self._log_manifest(run)
-        self._describe(run, record, status, result)
+            update.texts[MANIFEST] = self._sweep.manifest.model_dump_json()
+            self._manifest_run = run
         run_status = RUN_STATUS.get(status, "RUNNING")
-        if run.status == run_status != "RUNNING" and run.rescored == str(
-            result and result.rescored
-        ):
+        is_rescored = run.tags.get("rescored", "None") != str(result and result.rescored)
+        if run.status == run_status != "RUNNING" and not is_rescored:
             return
         if result and record.damaged_file():  # The sweep names it, and trains it again.
             return
-        if run.status != run_status == "RUNNING":  # A stopped trial has resumed.
-            self._client.update_run(run.id, status=run_status)
-            run.status = run_status
-        if run.mirrored_step < SETTINGS_LOGGED:
-            self._log_settings(run, record)
-        self._log_history(run, record)
+        _note_progress(update, run, record)
         if run_status != "RUNNING":
-            self._close(run, record, status, result)
+            _note_end(update, record, status, result)
+        elif run.status != "RUNNING":  # A stopped trial has resumed.
+            update.status = run_status
+        run.status = run_status
+        run.tags |= update.tags
 
     def _run_of(self, record: Record, started: float) -> MirroredRun:
+        """A trial gets a fresh run if it begins again, or if another rule names its metrics."""
         key, attempt = record.info.key, f"{started!r} {record.info.first_rule}"
         if run := self._runs.get(key):
-            if run.attempt == attempt:
+            if run.tags["attempt"] == attempt:
                 return run
             self._client.delete_run(run.id)
             if run is self._manifest_run:
                 self._manifest_run = None
-        created = self._client.create_run(
-            self._experiment,
-            start_time=_milliseconds(started),
-            tags={"trial_key": key, "attempt": attempt},
-            run_name=self._run_names.get(key, key),
-        )
-        self._runs[key] = MirroredRun(created.info.run_id, attempt, "RUNNING", NOTHING_LOGGED)
+        tags = {"trial_key": key, "attempt": attempt}
+        run_id = self._store.create(self._run_names.get(key, key), _milliseconds(started), tags)
+        self._runs[key] = MirroredRun(run_id, tags=tags)
         return self._runs[key]
 
-    def _log_manifest(self, run: MirroredRun) -> None:
-        assert self._sweep, "`open` comes first"
-        self._client.log_text(run.id, self._sweep.manifest.model_dump_json(), MANIFEST)
-        self._client.set_experiment_tag(self._experiment, MANIFEST_RUN, run.id)
-        self._manifest_run = run
 
-    def _log_settings(self, run: MirroredRun, record: Record) -> None:
-        from mlflow.entities import Param
-
-        params = [Param(_legal(k), show(v)) for k, v in flatten(record.info.config).items()]
-        self._client.log_batch(run.id, params=params)
-        self._client.log_dict(run.id, record.info.model_dump(mode="json"), CONFIG)
-        self._mark(run, step=SETTINGS_LOGGED, metrics=[])
-
-    def _log_history(self, run: MirroredRun, record: Record) -> None:
-        rows = [row for row in record.history() if row["step"] > run.mirrored_step]
-        metrics = []
-        for row in rows:
-            # Apart from the final metrics, since MLflow sums up a curve by its last point.
-            curves = {
-                f"curves/{name}": value
-                for name, value in row.items()
-                if name not in ("step", "time") and ".group_size." not in name
-            }
-            metrics += _metrics(record.info, curves, row["time"], row["step"])
-        if rows:
-            self._mark(run, rows[-1]["step"], metrics)
-
-    def _mark(self, run: MirroredRun, step: int, metrics: list[Any]) -> None:
-        from mlflow.entities import RunTag
-
-        self._log(run, metrics, [RunTag("mirrored_step", str(step))])
-        run.mirrored_step = step
-
-    def _log(self, run: MirroredRun, metrics: list[Any], tags: list[Any]) -> None:
-        database = sqlite_file(self._uri)
-        if metrics and database and fast_paths_on() and all(isfinite(m.value) for m in metrics):
-            insert_metrics(database, run.id, metrics)
-            metrics = []
-        self._client.log_batch(run.id, metrics, tags=tags)
-
-    def _close(self, run: MirroredRun, record: Record, status: str, result: Result | None) -> None:
-        from mlflow.entities import RunTag
-
-        tags, metrics = [RunTag("status", status)], []
-        if result:
-            numbers = result.numbers(record.info.first_rule)
-            metrics = _metrics(record.info, numbers, result.rescored or result.ended, step=0)
-            run.rescored = str(result.rescored)
-            tags += [RunTag("rescored", run.rescored)] if result.rescored else []
-            tags += [RunTag("error", result.error)] if result.error else []
-            # Metrics lose their nulls and their names' spelling, so tables are made from these.
-            names = [RESULT, PREDICTIONS, HISTORY]
-            if _groups_left_out(record.info):
-                tags.append(RunTag("group_metrics", f"in the artifacts {RESULT} and {HISTORY}"))
-            for path in (record.folder / name for name in names):
-                if path.exists():
-                    self._client.log_artifact(run.id, str(path))
-        self._log(run, metrics, tags)
-        ended = _milliseconds(result.ended) if result else None
-        self._client.set_terminated(run.id, RUN_STATUS[status], ended)
-        run.status = RUN_STATUS[status]
+def _new_tags(run: MirroredRun, tags: Mapping[str, str]) -> dict[str, str]:
+    """Those that the run lacks. From now on they count as its own."""
+    new = {key: value for key, value in tags.items() if run.tags.get(key) != value}
+    run.tags |= new
+    return new
 
 
-def all_runs(client: Any, experiment: str) -> Iterator[Any]:
-    token = None
-    while True:
-        page = client.search_runs([experiment], page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
+def _note_progress(update: Update, run: MirroredRun, record: Record) -> None:
+    rows = [row for row in record.history() if row["step"] > run.mirrored_step]
+    if run.mirrored_step < SETTINGS_LOGGED:
+        update.params = {_legal(k): show(v) for k, v in flatten(record.info.config).items()}
+        update.texts[CONFIG] = record.info.model_dump_json(indent=1)
+    for row in rows:
+        # Apart from the final metrics, since MLflow sums up a curve by its last point.
+        curves = {
+            f"curves/{name}": value
+            for name, value in row.items()
+            if name not in ("step", "time") and ".group_size." not in name
+        }
+        update.points += _points(record.info, curves, row["time"], row["step"])
+    run.mirrored_step = rows[-1]["step"] if rows else max(run.mirrored_step, SETTINGS_LOGGED)
+    update.tags |= _new_tags(run, {"mirrored_step": str(run.mirrored_step)})
 
 
-def _metrics(
+def _note_end(update: Update, record: Record, status: str, result: Result | None) -> None:
+    update.tags["status"], update.status = status, RUN_STATUS[status]
+    update.ended = _milliseconds(result.ended if result else time.time())
+    if not result:
+        return
+    numbers = result.numbers(record.info.first_rule)
+    update.points += _points(record.info, numbers, result.rescored or result.ended, step=0)
+    optional = {"rescored": result.rescored, "error": result.error}
+    update.tags |= {name: str(value) for name, value in optional.items() if value}
+    if _groups_left_out(record.info):
+        update.tags["group_metrics"] = f"in the artifacts {RESULT} and {HISTORY}"
+    # Metrics lose their nulls and their names' spelling, so tables are made from these.
+    files = (record.folder / name for name in (RESULT, PREDICTIONS, HISTORY))
+    update.files = [path for path in files if path.exists()]
+
+
+def _points(
     info: TrialInfo, values: Mapping[str, float | None], seconds: float, step: int
-) -> list[Any]:
+) -> list[Point]:
     """Stamped with the record's own times, so that MLflow drops a point that is sent twice."""
-    from mlflow.entities import Metric
-
-    left_out = _groups_left_out(info)
+    left_out, stamp = _groups_left_out(info), _milliseconds(seconds)
     return [
-        Metric(_legal(name), value, _milliseconds(seconds), step)
+        (_legal(name), value, stamp, step)
         for name, value in values.items()
         if value is not None and not (left_out and _group_in(name, info.splits) in left_out)
     ]
@@ -313,6 +272,7 @@ def _group_in(name: str, splits: Sequence[str]) -> str | None:
     return next((".".join(parts[n + 2 :]) for n, part in enumerate(parts) if part in splits), None)
 
 
+@lru_cache(maxsize=4096)
 def _legal(name: str) -> str:
     """Spell out the characters that MLflow refuses, which group names may hold."""
     prefix = "curves/" if name.startswith("curves/") else ""

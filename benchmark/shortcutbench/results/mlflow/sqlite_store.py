@@ -1,10 +1,8 @@
 """A store in an SQLite file, with its artifacts beside it."""
 
 import sqlite3
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -24,6 +22,10 @@ ARTIFACT_COLUMNS = {
 
 def artifacts_of(database: Path, experiment: str) -> Path:
     return database.parent / ARTIFACTS / experiment
+
+
+def local_path(address: str) -> Path:
+    return Path(url2pathname(urlparse(address).path))
 
 
 def create_if_missing(database: Path) -> None:
@@ -75,23 +77,7 @@ def follow_move(database: Path) -> None:
 
 
 def _has_moved(address: str, here: Path) -> bool:
-    there = Path(url2pathname(urlparse(address).path))
+    there = local_path(address)
     is_ours = address.startswith("file:") and there.parts[-2:] == here.parts[-2:]
     # If the database alone was moved, its artifacts are still where it says.
     return is_ours and there != here and (here.exists() or not there.exists())
-
-
-def insert_metrics(database: Path, run: str, metrics: Sequence[Any]) -> None:
-    """As MLflow's `log_batch` does, but without an object for each point, which takes far longer
-    than a small trial's training. The values must be finite."""
-    rows = [(m.key, m.value, m.timestamp, m.step, run) for m in metrics]
-    values = '("key", value, timestamp, step, run_uuid, is_nan) VALUES (?, ?, ?, ?, ?, 0)'
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        connection.executemany(f"INSERT OR IGNORE INTO metrics {values}", rows)
-        connection.executemany(
-            f'INSERT INTO latest_metrics {values} ON CONFLICT ("key", run_uuid) DO UPDATE SET '
-            "(value, timestamp, step, is_nan) = (excluded.value, excluded.timestamp, "
-            "excluded.step, 0) WHERE (excluded.step, excluded.timestamp, excluded.value) > "
-            "(step, timestamp, value)",
-            rows,
-        )

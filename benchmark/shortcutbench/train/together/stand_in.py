@@ -26,8 +26,8 @@ class StandInHead(LinearHead):
         nn.Module.__init__(self)
 
     def forward(self, features: Tensor) -> Tensor:
-        # In this order, the heads that share a batch make one matrix product.
-        return (self.weight @ features.T).T + self.bias
+        # In this order and layout, the heads that share a batch make one matrix product.
+        return (self.weight.clone() @ features.T + self.bias[:, None]).T
 
 
 class StandIn:
@@ -43,7 +43,8 @@ class StandIn:
 
     def forward(self, batch: Batch) -> Output:
         output = self._model(batch.inputs)
-        self.noted["losses"] = example_cross_entropy(output.logits.detach(), batch)
+        logs = output.logits.detach().T.log_softmax(0)  # A short last axis is slow.
+        self.noted["losses"] = -logs.gather(0, batch.labels[None])[0]
         return output
 
     def group_gradients(

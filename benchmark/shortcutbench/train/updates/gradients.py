@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call
-from torch.nn.functional import cross_entropy, nll_loss
+from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 
 from shortcutbench.fast_paths import fast_paths_on
@@ -131,16 +131,16 @@ class GroupGradientStrategies:
         features = torch.cat([*map(encode, inputs.split(size))]) if size else encode(inputs)
         logits, pullback = head.logits_and_pullback(features)
         if loss is example_cross_entropy:  # Autograd would take longer than the rest of the step.
-            logs = logits.log_softmax(1)
-            slopes = (
-                logs.exp()
-                - (batch.labels[:, None] == torch.arange(logs.shape[1], device=logs.device)).float()
+            logs = logits.T.log_softmax(0)  # A short last axis is several times slower.
+            is_label = batch.labels == torch.arange(len(logs), device=logs.device)[:, None]
+            slopes, losses = (
+                (logs.exp() - is_label.float()).T,
+                -logs.gather(0, batch.labels[None])[0],
             )
-            losses = nll_loss(logs, batch.labels, reduction="none")
         else:
             losses = loss(logits.requires_grad_(), batch)
             (slopes,) = torch.autograd.grad(losses.sum(), logits)
-        return logits, losses, pullback(members.shares.unsqueeze(2) * slopes)
+        return logits, losses, pullback((members.shares.unsqueeze(1) * slopes.T).mT)
 
     def routed_gradients(
         self, batch: Batch, members: Membership, loss: ExampleLoss

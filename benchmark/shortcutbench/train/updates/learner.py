@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import torch
@@ -29,7 +30,11 @@ class Learner:
         self._clock = weakref.proxy(clock)
         self._hooks = [part for part in model.modules() if isinstance(part, TrainingHooks)]
         self._parameters = list(model.trainable.values())
-        self._optimizer = _build_optimizer(self._parameters, recipe)
+
+    @cached_property
+    def _optimizer(self) -> torch.optim.Optimizer:
+        """A packed trial never needs its own, and a process's first takes a second to make."""
+        return _build_optimizer(self._parameters, self._recipe)
 
     def forward(self, inputs: Tensor) -> Output:
         return self.strategies.forward(inputs)
