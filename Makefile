@@ -3,7 +3,6 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 RESULTS := $(patsubst results/%/sweep.json,%,$(wildcard results/*/sweep.json))
-COMPARED := --intervals --baseline erm
 FIGURES := bars front curve loss_against_c alpha_beta challenge parameters subsets
 # A PNG of 256 colours takes a quarter of the space.
 TO_PALETTE := import sys, PIL.Image as I; [I.open(f).convert("RGBA").quantize().save(f, optimize=True) for f in sys.argv[1:]]
@@ -49,7 +48,8 @@ tables: $(INSTALLED)
 	  cp $$(find sweeps -name $$name.yaml) results/$$name/sweep.yaml; \
 	  $(BIN)/bench table results/$$name > results/$$name/table.md; \
 	  $(BIN)/bench table results/$$name --format latex > results/$$name/table.tex; \
-	  $(BIN)/bench table results/$$name $(COMPARED) > results/$$name/intervals.md; \
+	  baseline=$$(grep -qw erm results/$$name/table.md && echo --baseline erm || true); \
+	  $(BIN)/bench table results/$$name --intervals $$baseline > results/$$name/intervals.md; \
 	done
 
 # Each whole report goes to runs/_reports/. Only the PNGs of the kinds in FIGURES are kept.

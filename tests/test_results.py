@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ each_result = pytest.mark.parametrize("folder", RESULTS, ids=lambda folder: fold
 TABLES = {
     "table.md": (),
     "table.tex": ("--format", "latex"),
-    "intervals.md": ("--intervals", "--baseline", "erm"),
+    "intervals.md": ("--intervals",),
 }
 """As in the Makefile."""
 
@@ -24,7 +25,9 @@ TABLES = {
 @each_result
 @pytest.mark.slow
 def test_the_committed_tables_are_what_the_records_give(bench, folder):
+    has_erm = re.search(r"\berm\b", (folder / "table.md").read_text(encoding="utf-8"))
     for name, options in TABLES.items():
+        options += ("--baseline", "erm") * bool(has_erm and "--intervals" in options)
         done = bench("table", folder, *options)
         assert (done.code, done.err) == (0, "")
         assert (folder / name).read_text(encoding="utf-8") == done.out, "run `make tables`"

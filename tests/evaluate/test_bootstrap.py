@@ -53,6 +53,23 @@ def test_a_resample_has_the_metrics_of_its_examples_written_out(seed, classes):
         )
 
 
+def test_models_with_other_groups_or_examples_get_the_values_that_they_get_alone():
+    random, metrics = np.random.default_rng(0), [*registered_metrics().values()]
+    labels, groups = random.integers(2, size=90), random.integers(3, size=90)
+    everyone, models = labels >= 0, []
+    for codes, scored in [(groups, everyone)] * 2 + [
+        (groups[::-1], everyone),
+        (groups, groups > 0),
+    ]:
+        masks = {name: codes == code for code, name in enumerate(TRAIN_SIZES)}
+        logits = random.normal(size=(90, 2)) + 2 * np.eye(2)[labels]
+        models.append((predictions_of(logits, labels, masks, TRAIN_SIZES), scored))
+    together = resample_metrics(models, metrics, 5, groups)
+    for n, model in enumerate(models):
+        for name, values in resample_metrics([model], metrics, 5, groups).items():
+            np.testing.assert_array_equal(together[name][:, n], values[:, 0], name)
+
+
 def test_intervals_of_overlapping_groups_hold_the_truth_about_as_often_as_they_say():
     random, held = np.random.default_rng(0), []
     worst, labels = [registered_metrics()["worst_group_acc"]], np.ones(600, int)

@@ -50,6 +50,14 @@ def test_the_percentile_interpolates_between_the_groups_that_have_examples():
     assert found["p10_group_acc"] == pytest.approx(0.3)
 
 
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=30))
+def test_the_percentile_is_numpys(hits):
+    groups = np.repeat(range(len(hits)), 4)
+    correct = np.tile(range(4), len(hits)) < np.array(hits)[groups]
+    found = binary(correct, {str(group): groups == group for group in range(-1, len(hits))}, {})
+    assert found["p10_group_acc"] == pytest.approx(np.percentile(hits, 10) / 4)
+
+
 def test_macro_f1_leaves_out_a_class_without_examples():
     found = metrics_of(np.eye(3)[[0, 2, 1, 1]], np.array([0, 0, 1, 0]), {}, {})
     assert found["macro_f1"] == pytest.approx((1 / 2 + 2 / 3) / 2)

@@ -60,6 +60,16 @@ def test_each_block_reads_its_own_prompts_after_the_class_token(backbones, name,
     assert torch.stack([tokens[1:4] for tokens in seen]).equal(prompted.prompts)
 
 
+@pytest.mark.parametrize("name", ["hf_vit", "timm_vit"])
+def test_prompts_that_a_batch_shares_give_what_whole_blocks_do(backbones, name, monkeypatch):
+    backbone, images = load(backbones / name), torch.rand(3, 3, 8, 8)
+    prompted = PromptedTransformer(backbone, 3, dropout=0.5, checkpoint_blocks=False).eval()
+    assert backbone.frozen
+    shared = prompted(images)
+    monkeypatch.setenv("BENCH_PLAIN", "1")
+    torch.testing.assert_close(shared, prompted(images))
+
+
 def test_images_are_normalised_as_the_backbone_expects(backbones, tmp_path):
     folder = shutil.copytree(backbones / "hf_vit", tmp_path / "vit")
     transformers.ViTImageProcessor(image_mean=[0.5] * 3, image_std=[0.25] * 3).save_pretrained(
