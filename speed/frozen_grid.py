@@ -76,7 +76,7 @@ def main() -> None:
     further = every.median - one.median
     report(COLD, 1 + further / cold, f"{duration(cold + further)}; {duration(cold)}", at_most=1.25)
     each = 1000 * further / (len(VALUES) - 1) / STEPS
-    detail = f"{duration(steps.median / STEPS)} of it is the step itself"
+    detail = f"A step outside a pack takes {duration(steps.median / STEPS)}"
     report(WARM, each, detail, at_most=1, unit=" ms a step")
 
 
