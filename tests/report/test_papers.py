@@ -66,6 +66,14 @@ def test_figures_stand_in_their_cells(bench, name, method, column, figure):
     )
 
 
+def test_a_row_can_have_a_training_length_of_its_own(bench):
+    folder = SWEEPS.parents[1] / "results" / "waterbirds_clip"
+    table = bench("table", folder, "--layout", "cpt_table2", "--published", "--no-ties").out
+    lines = cells(table, "Method", "Source", "Comparable")
+    assert ("ERM Adapter", "published", "yes") in lines
+    assert ("CPT (prompt)", "published", "no: training length") in lines
+
+
 def test_published_figures_are_marked_as_comparable_or_not_with_the_reason(bench):
     runs = [
         Run("erm", [(0.8, 0.5)], info=sizes()),

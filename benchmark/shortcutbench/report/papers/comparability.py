@@ -40,9 +40,9 @@ def mismatches(paper: PaperTable, task: Task, theirs: PaperRow, ours: ResultRow)
         passes = (
             fmean(steps) * settings["train.batch_size"] / sizes.get("train", task.sizes["train"])
         )
-        if paper.epochs and passes < paper.epochs / 2:
-            found["training length"] = f"We train for under half the paper's {paper.epochs} epochs."
-        elif not paper.epochs and passes < 1:
+        if (epochs := theirs.epochs or paper.epochs) and passes < epochs / 2:
+            found["training length"] = f"We train for under half the paper's {epochs} epochs."
+        elif not epochs and passes < 1:
             found["training length"] = "We train for under one pass over the data."
     return found
 

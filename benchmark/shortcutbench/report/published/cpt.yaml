@@ -9,7 +9,7 @@ models:
   - &frozen {tuning: head}
   - &projection {tuning: projection}
   - &adapter {tuning: feature_adapter}
-  - &prompt {tuning: text_prompt}
+  - &prompt {tuning: text_prompt, epochs: 100}   # As in the authors' launch scripts.
 
 tables:
   cpt_table1:

@@ -33,6 +33,8 @@ class PaperRow(Settings):
     backbone: str | None = None
     tuning: str | None = None
     """None if the paper does not say."""
+    epochs: int | None = None
+    """Its own training, if the table gives none for all its rows."""
     size: str | dict[str, str] = ""
     """What it trains, as the paper prints it: for all tasks, or by task."""
     figures: dict[str, list[str]] = {}
