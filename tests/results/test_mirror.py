@@ -180,6 +180,21 @@ def test_the_ui_without_a_store(bench):
     assert "Run a sweep first" in bench("ui").refusal()
 
 
+def test_the_bulk_insert_gives_the_store_what_mlflows_client_would(sweep, sweep_file, monkeypatch):
+    assert sweep(sweep_file()).code == 0
+    monkeypatch.setenv("BENCH_PLAIN", "1")
+    assert sweep(sweep_file(), "--out", "runs/tiny", name="plain").code == 0
+    store = f"sqlite:///{Path('runs/mlflow.db').absolute()}"
+    found = []
+    for name in ("tiny", "plain"):
+        client, experiment = open_experiment(store, name)
+        (run,) = client.search_runs([experiment])
+        curve = client.get_metric_history(run.info.run_id, "curves/val.loss")
+        found.append((run.data.metrics, [(m.step, m.timestamp, m.value) for m in curve]))
+    assert found[0] == found[1]
+    assert len(found[0][1]) == 2
+
+
 def test_sql_gives_the_store_what_mlflows_client_would(tmp_path):
     database, file = tmp_path / "a store" / "mlflow.db", tmp_path / "result.json"
     file.write_text("{}")

@@ -196,10 +196,8 @@ def _write_snapshots(outcome: Outcome, folder: Path) -> None:
         predictions += [_predictions(outcome, snapshot, split) for split in snapshot.logits]
     with atomic_file(folder / PREDICTIONS) as draft:
         # A dictionary of the ids or the logits would cost both time and space.
-        table, few = (
-            pa.concat_tables(predictions),
-            ["step", "split", "label", "group", "prediction"],
-        )
+        few = ["step", "split", "label", "group", "prediction"]
+        table = pa.concat_tables(predictions)
         pq.write_table(table, draft, compression="zstd", use_dictionary=few, write_statistics=few)
 
 

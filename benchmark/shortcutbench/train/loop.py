@@ -222,9 +222,10 @@ def _reset_process_state(seed: int, device: str) -> None:
     """Workers are reused, and an earlier trial may have changed any of these."""
     random.seed(seed)
     np.random.seed(seed)
-    (torch.default_generator if device == "cpu" else torch).manual_seed(
-        seed
-    )  # The first is quicker.
+    if device == "cpu":  # Seeding every kind of device takes a millisecond.
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
     torch.set_default_dtype(torch.float32)
     torch.set_grad_enabled(True)
     torch.backends.cudnn.benchmark = False

@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 
 from shortcutbench.errors import InputError, summarize
@@ -44,9 +44,12 @@ logger = logging.getLogger(__name__)
 @dataclass
 class MirroredRun:
     id: str
-    status: str = "RUNNING"
-    mirrored_step: int = NOTHING_LOGGED
-    tags: dict[str, str] = field(default_factory=dict)
+    status: str
+    tags: dict[str, str]
+
+    @property
+    def mirrored_step(self) -> int:
+        return int(self.tags.get("mirrored_step", NOTHING_LOGGED))
 
 
 class Mirror:
@@ -126,8 +129,7 @@ class Mirror:
             if tags.get("trial_key") in self._runs:
                 self._client.delete_run(run_id)
             elif "trial_key" in tags and "attempt" in tags:
-                step = int(tags.get("mirrored_step", NOTHING_LOGGED))
-                self._runs[tags["trial_key"]] = MirroredRun(run_id, status, step, tags)
+                self._runs[tags["trial_key"]] = MirroredRun(run_id, status, tags)
         self._connected = True
 
     def _present(self, sweep: SweepFolder) -> None:
@@ -205,7 +207,7 @@ class Mirror:
                 self._manifest_run = None
         tags = {"trial_key": key, "attempt": attempt}
         run_id = self._store.create(self._run_names.get(key, key), _milliseconds(started), tags)
-        self._runs[key] = MirroredRun(run_id, tags=tags)
+        self._runs[key] = MirroredRun(run_id, "RUNNING", tags)
         return self._runs[key]
 
 
@@ -217,8 +219,9 @@ def _new_tags(run: MirroredRun, tags: Mapping[str, str]) -> dict[str, str]:
 
 
 def _note_progress(update: Update, run: MirroredRun, record: Record) -> None:
-    rows = [row for row in record.history() if row["step"] > run.mirrored_step]
-    if run.mirrored_step < SETTINGS_LOGGED:
+    done = run.mirrored_step
+    rows = [row for row in record.history() if row["step"] > done]
+    if done < SETTINGS_LOGGED:
         update.params = {_legal(k): show(v) for k, v in flatten(record.info.config).items()}
         update.texts[CONFIG] = record.info.model_dump_json(indent=1)
     for row in rows:
@@ -229,8 +232,8 @@ def _note_progress(update: Update, run: MirroredRun, record: Record) -> None:
             if name not in ("step", "time") and ".group_size." not in name
         }
         update.points += _points(record.info, curves, row["time"], row["step"])
-    run.mirrored_step = rows[-1]["step"] if rows else max(run.mirrored_step, SETTINGS_LOGGED)
-    update.tags |= _new_tags(run, {"mirrored_step": str(run.mirrored_step)})
+    step = rows[-1]["step"] if rows else max(done, SETTINGS_LOGGED)
+    update.tags |= _new_tags(run, {"mirrored_step": str(step)})
 
 
 def _note_end(update: Update, record: Record, status: str, result: Result | None) -> None:

@@ -15,6 +15,7 @@ from shortcutbench.train.updates.gradients import (
     GroupGradients,
     GroupGradientStrategies,
     Membership,
+    cross_entropy_by_class,
     example_cross_entropy,
 )
 
@@ -43,8 +44,7 @@ class StandIn:
 
     def forward(self, batch: Batch) -> Output:
         output = self._model(batch.inputs)
-        logs = output.logits.detach().T.log_softmax(0)  # A short last axis is slow.
-        self.noted["losses"] = -logs.gather(0, batch.labels[None])[0]
+        _, self.noted["losses"] = cross_entropy_by_class(output.logits.detach(), batch)
         return output
 
     def group_gradients(

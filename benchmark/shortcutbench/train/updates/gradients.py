@@ -75,6 +75,15 @@ def example_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
     return cross_entropy(logits, batch.labels, reduction="none")
 
 
+def cross_entropy_by_class(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The log-probabilities, of shape (classes, examples), and each example's loss.
+
+    In a pack, a softmax along the short last axis would be several times slower.
+    """
+    logs = logits.T.log_softmax(0)
+    return logs, -logs.gather(0, batch.labels[None])[0]
+
+
 @dataclass(frozen=True)
 class GroupGradientStrategies:
     """Each of the `*_gradients` methods is a `Strategy`, and all give the same result."""
@@ -131,12 +140,9 @@ class GroupGradientStrategies:
         features = torch.cat([*map(encode, inputs.split(size))]) if size else encode(inputs)
         logits, pullback = head.logits_and_pullback(features)
         if loss is example_cross_entropy:  # Autograd would take longer than the rest of the step.
-            logs = logits.T.log_softmax(0)  # A short last axis is several times slower.
+            logs, losses = cross_entropy_by_class(logits, batch)
             is_label = batch.labels == torch.arange(len(logs), device=logs.device)[:, None]
-            slopes, losses = (
-                (logs.exp() - is_label.float()).T,
-                -logs.gather(0, batch.labels[None])[0],
-            )
+            slopes = (logs.exp() - is_label.float()).T
         else:
             losses = loss(logits.requires_grad_(), batch)
             (slopes,) = torch.autograd.grad(losses.sum(), logits)
