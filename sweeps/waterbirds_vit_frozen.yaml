@@ -2,7 +2,7 @@
 # Run `bench data get waterbirds` first, or add --set dataset.root=FOLDER.
 dataset: waterbirds
 model: {backbone: "hf:google/vit-base-patch16-224", image_size: 224, tuning: head}
-train: {steps: 600, batch_size: 128, lr: {loguniform: [1e-3, 1e-1]}, precision: bf16}
+train: {steps: 600, batch_size: 128, lr: {loguniform: [1e-3, 1e-1]}}
 search: {draws: 4, method_spaces: true}
 seeds: [0, 1, 2]
 runs:

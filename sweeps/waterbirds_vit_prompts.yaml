@@ -13,6 +13,5 @@ train:
   clip_norm: 1
   schedule: cosine
   warmup: 0.1
-  precision: bf16
   eval_every: 100
 method: cpt
