@@ -13,5 +13,5 @@ train:
   clip_norm: 1
   schedule: cosine
   warmup: 0.1
-  eval_every: 100
+  eval_every: 200                      # Only once, since each step that is kept costs a test pass.
 method: cpt
