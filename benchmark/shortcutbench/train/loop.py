@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -49,6 +49,7 @@ class StepSelector(Protocol):
 class Loop:
     def __init__(self, trial: Trial, data: Data, device: str, stages: StageOutputs) -> None:
         _reset_process_state(trial.seed, device)
+        _keep_freed_memory()
         use_precision(trial.recipe.precision, device)
         self._trial = trial
         self.data = data
@@ -229,3 +230,12 @@ def _reset_process_state(seed: int, device: str) -> None:
     torch.set_default_dtype(torch.float32)
     torch.set_grad_enabled(True)
     torch.backends.cudnn.benchmark = False
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Otherwise glibc hands a step's tensors back to the system, and the next step faults them in.
+
+    It keeps twice as much as the largest block under 32 MiB that was ever freed: see mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
