@@ -10,6 +10,7 @@ import sys
 import tarfile
 import time
 import tomllib
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ RECIPE: dict[str, Any] = {"steps": 600, "batch_size": 128, "lr": 0.01}
 SHORT_RECIPE = RECIPE | {"steps": 200, "eval_every": 200, "lr": 0.02, "schedule": "linear"}
 """It is enough for scikit-learn's validation score, and like scikit-learn it is scored once."""
 VECTORS = [[a, 1, 1, b] for a, b in product([1, 1.5, 2, 4], repeat=2)]
-RATES, SEEDS, RELEASE_TRIALS = [0.001, 0.003, 0.01, 0.03], [0, 1, 2, 3], 16
+RATES, SEEDS = [0.001, 0.003, 0.01, 0.03], [0, 1, 2, 3]
 DECAYS = np.geomspace(1e-4, 1, 128).round(6).tolist()
 STEP = "A CPT step in a pack of 64, for each trial"
 SWEEP = f"A warm sweep of 256 trials: faster than commit {RELEASE}"
@@ -42,10 +43,10 @@ SEARCH = "128 weight decays of `erm` and of `upweight`: faster than scikit-learn
 
 def time_a_step() -> None:
     recipe = RECIPE | ENDLESS | {"clip_norm": None}
-    trials = [
-        planned(**SHARED, method={"name": "cpt", "c": c}, train=recipe | {"lr": lr})
-        for c, lr in product(VECTORS, RATES)
-    ]
+    first = planned(**SHARED, method="cpt", train=recipe)
+    methods = [first.method.model_copy(update={"c": (*c,)}) for c in VECTORS]
+    recipes = [first.recipe.model_copy(update={"lr": lr}) for lr in RATES]
+    trials = [replace(first, method=m, recipe=r) for m, r in product(methods, recipes)]
     pack = Pack(trials, quiet_context(), [print] * len(trials))
     steps = {"packed": repeated(pack.take_step, 40), "alone": repeated(stepper(trials[0]), 40)}
     packed, alone = interleaved(steps, rounds=5).values()
@@ -54,22 +55,21 @@ def time_a_step() -> None:
 
 
 def time_a_sweep(folder: Path) -> None:
-    """The release runs a sixteenth of the trials, whose time beyond its start is scaled up."""
-    method = {"name": "cpt", "c": {"grid": VECTORS}}
-    few = SHARED | {"method": method, "train": RECIPE, "resources": {"cpus": 1, "gpus": 0}}
-    every = few | {"train": RECIPE | {"lr": {"grid": RATES}}, "seeds": SEEDS}
-    ours = _command_seconds(folder / "ours", every, {})
+    """Ours is timed before and after the release, since a machine's speed drifts."""
+    one = SHARED | {"method": "cpt", "train": {"steps": 1}, "resources": {"cpus": 1, "gpus": 0}}
+    method, recipe = {"name": "cpt", "c": {"grid": VECTORS}}, RECIPE | {"lr": {"grid": RATES}}
+    every = one | {"method": method, "train": recipe, "seeds": SEEDS}
+    before = _command_seconds(folder / "before", every, {})
     root = Path(__file__).parents[1]
     archive = subprocess.run(["git", "-C", root, "archive", RELEASE], capture_output=True)
     if archive.returncode:
-        report_unmeasured(SWEEP, f"It needs that commit. Ours took {duration(ours)}")
+        report_unmeasured(SWEEP, f"It needs that commit. Ours took {duration(before)}")
         return
     variables = {"PYTHONPATH": _unpack(archive.stdout, folder / "release")}
-    one = few | {"method": "cpt", "train": RECIPE | {"steps": 1}}
-    start, some = (_command_seconds(folder / n, s, variables) for n, s in (("a", one), ("b", few)))
-    theirs = start + (some - start) * 256 / RELEASE_TRIALS
-    detail = f"{duration(ours)}; {duration(theirs)}, from {duration(some)} for {RELEASE_TRIALS}"
-    report(SWEEP, theirs / ours, detail, at_least=8)
+    _command_seconds(folder / "warm_up", one, variables)  # Its own features and bytecode.
+    theirs = _command_seconds(folder / "theirs", every, variables)
+    ours = (before + _command_seconds(folder / "after", every, {})) / 2
+    report(SWEEP, theirs / ours, f"{duration(ours)}; {duration(theirs)}", at_least=8)
 
 
 def time_a_search(folder: Path) -> None:

@@ -9,7 +9,12 @@ import pytest
 
 from commands import plan
 from shortcutbench.errors import DivergedError
+from shortcutbench.results.record import Record
 from shortcutbench.stage import Context
+from shortcutbench.sweep.combining import combine
+from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.machine import ResourceRequest
+from shortcutbench.sweep.recording import Recording, describe
 from shortcutbench.testing.harness import build_stages, same_weights, train
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.sources.assignment import Assignment
@@ -116,6 +121,59 @@ def test_a_sweep_packs_by_itself_and_keeps_a_record_for_each(sweep, sweep_file, 
         [t["test.loss"] for t in plain[:4]], abs=1e-4
     )
     assert not [*Path("runs").rglob("*checkpoint.safetensors")]
+
+
+@pytest.mark.parametrize("method", ["upweight", "group_dro", "cpt"])
+def test_seeds_that_each_read_one_batch_agree_with_seeds_that_take_turns(planned, method):
+    trials = sorted(planned(method), key=lambda trial: trial.seed)
+    mixed = [trials[n // 2 + n % 2 * 4] for n in range(8)]
+    expected = {t.key: last(o).logits["test"] for t, o in zip(mixed, packed(mixed)[0], strict=True)}
+    for trial, outcome in zip(trials, packed(trials)[0], strict=True):
+        assert last(outcome).logits["test"] == pytest.approx(expected[trial.key], abs=1e-4)
+
+
+def jobs_of(sweep_file, rates, seeds):
+    grid = [(n + 1) / 1000 for n in range(rates)]
+    text = f"method: erm\nseeds: {[*range(seeds)]}\ntrain: {{steps: 4, lr: {{grid: {grid}}}}}"
+    trials = plan(sweep_file(text)).trials.values()
+    records = [Record(Path(t.key), describe(t, t.card)) for t in trials]
+    return [
+        Job(t.key, t.key, ResourceRequest(1, 0), Recording((t,), (record,)), math.inf)
+        for t, record in zip(trials, records, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rates", "seeds", "places", "shapes"),
+    [
+        (2, 2, 1, [(1, 1)] * 4),
+        (3, 3, 8, [(9, 3)]),
+        (12, 4, 1, [(48, 4)]),
+        (12, 3, 2, [(24, 2), (12, 1)]),
+        (24, 2, 16, [(12, 1)] * 4),
+        (90, 3, 1, [(180, 2), (90, 1)]),
+    ],
+)
+def test_packs_fill_the_places_and_keep_each_seed_whole(sweep_file, rates, seeds, places, shapes):
+    packs = [
+        job.work.trials for job in combine(jobs_of(sweep_file, rates, seeds), lambda _: places)
+    ]
+    assert [(len(pack), len({trial.seed for trial in pack})) for pack in packs] == shapes
+
+
+def test_an_interrupted_pack_forms_again_when_the_others_are_done(sweep_file):
+    def die(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    jobs = jobs_of(sweep_file, 12, 4)
+    _, pack = combine(jobs, lambda _: 2)
+    build_stages(stages_of(pack.work.trials[0]))
+    with suppress(KeyboardInterrupt):
+        pack.work(Context("cpu", die, 0))
+    (again,) = combine([job for job in jobs if job.key in pack.members], lambda _: 2)
+    again.work(Context("cpu", lambda *_: None, math.inf))
+    assert {record.result().resumed_from_step for record in again.work.records} == {3}
 
 
 def test_a_pack_runs_on_the_groups_that_a_source_really_gave(planned):

@@ -70,7 +70,7 @@ class StoredPredictions:
 
 def read_predictions(record: Record, step: int, split: str) -> StoredPredictions:
     """Raises an `InputError` that names the file, if it is missing or damaged."""
-    own, examples = read_tables(record, step, split)
+    own, examples = read_tables(record, step, split, ids=False)
     logits = _matrix(own, "logits")
     memberships = _matrix(examples, EVALUATION_GROUPS) if record.info.evaluation_groups else None
     labels, groups = (np.asarray(examples[name]) for name in ("label", "group"))
@@ -81,20 +81,26 @@ def read_predictions(record: Record, step: int, split: str) -> StoredPredictions
     return StoredPredictions(labels, groups, predictions, scored, logits, *optional)
 
 
-def read_tables(record: Record, step: int, split: str) -> tuple[pa.Table, pa.Table]:
-    """The columns that depend on the model, and those that describe the examples."""
+def read_tables(
+    record: Record, step: int, split: str, ids: bool = True
+) -> tuple[pa.Table, pa.Table]:
+    """The columns that depend on the model, and those that describe the examples.
+
+    The ids take as long to read as all the others.
+    """
     path, data = record.folder / PREDICTIONS, record.info.identity["data"]
     try:
         if isinstance(record, CompactRecord):
-            own = _rows(path, key=record.info.key, step=step, split=split)
-            examples = _rows(path := record.folder / EXAMPLES, data=data, split=split)
+            own = _rows(path, ids, key=record.info.key, step=step, split=split)
+            examples = _rows(path := record.folder / EXAMPLES, ids, data=data, split=split)
         else:
-            own = examples = _rows(path, step=step, split=split)
-        if "id" not in examples.column_names:
+            own = examples = _rows(path, ids, step=step, split=split)
+        if "label" not in examples.column_names:
             # The record is RESULTS/NAME/trials/KEY.
             path = record.folder.resolve().parents[2] / SHARED_EXAMPLES / f"{data}.parquet"
-            examples = _rows(path, split=split)
-        if not len(own.select(OF_MODEL)) == len(examples.select(OF_EXAMPLES)) > 0:
+            examples = _rows(path, ids, split=split)
+        described = [name for name in OF_EXAMPLES if ids or name != "id"]
+        if not len(own.select(OF_MODEL)) == len(examples.select(described)) > 0:
             raise ValueError(f"{len(own)} predictions for {len(examples)} {split} examples")
         return own, examples
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
@@ -110,12 +116,12 @@ def _matrix(table: pa.Table, column: str) -> NDArray[Any] | None:
     return np.asarray(table[column].combine_chunks().flatten()).reshape(len(table), -1)
 
 
-def _rows(path: Path, **values: int | str) -> pa.Table:
+def _rows(path: Path, ids: bool, **values: int | str) -> pa.Table:
     """A compact copy has all its trials in one file, which must not be scanned for each."""
     status = path.stat()
     file = _File(path, status.st_ino, status.st_mtime_ns, status.st_size)
     spans = _spans(file, (*values,)).get((*values.values(),), [(0, 0, 0)])
-    return pa.concat_tables(_row_group(file, group)[start:end] for group, start, end in spans)
+    return pa.concat_tables(_row_group(file, group, ids)[start:end] for group, start, end in spans)
 
 
 @dataclass(frozen=True)
@@ -144,6 +150,7 @@ def _spans(file: _File, names: tuple[str, ...]) -> dict[tuple[Any, ...], list[tu
 
 
 @lru_cache(maxsize=4)
-def _row_group(file: _File, group: int) -> pa.Table:
+def _row_group(file: _File, group: int, ids: bool) -> pa.Table:
     with pq.ParquetFile(file.path) as parquet:
-        return parquet.read_row_group(group, use_threads=False)
+        columns = [name for name in parquet.schema_arrow.names if ids or name != "id"]
+        return parquet.read_row_group(group, columns, use_threads=False)

@@ -80,6 +80,10 @@ class Record:
     def has_own_checkpoint(self) -> bool:
         return (self.folder / CHECKPOINT).exists()
 
+    def checkpoints(self) -> list[Path]:
+        """Its own, and any of a run that it shares with other trials."""
+        return [*self.folder.glob(f"*{CHECKPOINT}")]
+
     def is_settled(self) -> bool:
         """Divergence follows from the trial's key. A failure may not, so it is tried again."""
         return self.status() in ("finished", "diverged") and not self.damaged_file()
@@ -135,8 +139,7 @@ class Record:
         self.end(Result(status=status, ended=time.time(), error=error))
 
     def _remove_checkpoints(self) -> None:
-        """Its own, and any of a run that it shared with other trials."""
-        for path in self.folder.glob(f"*{CHECKPOINT}"):
+        for path in self.checkpoints():
             path.unlink()
 
     def _clear_ending(self) -> None:

@@ -4,16 +4,23 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from math import ceil
+from typing import TypeVar
 
 from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.recording import Recording
+from shortcutbench.train.checkpoint import pack_members
 from shortcutbench.train.together.pack import pack_key
 
 MIN_PACK, MAX_PACK = 6, 64
-"""Fewer trials are faster alone, and more would only make a kill lose more."""
+"""Fewer trials are faster alone. More need much memory, if they have many classes or batches."""
 SEED_PACK = 12
-"""So many trials with one seed get packs of their own, whose steps read only one batch."""
+"""So many trials with one seed stay together, so that their steps read only one batch."""
+MAX_LOGITS = 512
+"""Such trials may exceed `MAX_PACK`, up to so many logits for an example in all their heads."""
+
+T = TypeVar("T")
 
 
 def combine(jobs: Sequence[Job], places: Callable[[ResourceRequest], int]) -> list[Job]:
@@ -23,7 +30,7 @@ def combine(jobs: Sequence[Job], places: Callable[[ResourceRequest], int]) -> li
     combined: list[Job] = []
     for (_, request), members in alike.items():
         if members[1:] and not _work(members[0]).trials[0].variants:
-            combined += map(_joined, _packs(members, max(1, places(request) // len(alike))))
+            combined += map(_joined, _packs(members, places(request) // len(alike)))
         else:
             combined.append(_joined(members))
     return combined
@@ -39,19 +46,38 @@ def _shared_key(job: Job) -> Hashable | None:
 
 
 def _packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
+    """A pack that was interrupted forms again, since only its own members can resume it."""
+    waiting = {job.key: job for job in jobs}
+    for path in (path for job in jobs for path in _work(job).records[0].checkpoints()):
+        if (keys := pack_members(path)) and waiting.keys() >= {*keys}:
+            yield [waiting.pop(key) for key in keys]
     by_seed = defaultdict(list)
-    for job in jobs:
+    for job in waiting.values():
         by_seed[_work(job).trials[0].seed].append(job)
-    pools = [own for own in by_seed.values() if len(own) >= SEED_PACK]
-    pools += filter(None, [[*chain(*(own for own in by_seed.values() if len(own) < SEED_PACK))]])
-    for pool in pools:
+    # Seeds with equally many trials can share a pack in which each still reads only one batch.
+    by_size = defaultdict(list)
+    for own in by_seed.values():
+        by_size[len(own) if len(own) >= SEED_PACK else 0].append(own)
+    classes = len(_work(jobs[0]).trials[0].card.classes)
+    most = max(MAX_PACK, MAX_LOGITS // classes)
+    for size, seeds in by_size.items():
+        pool = [*chain(*seeds)]
         if len(pool) < MIN_PACK:
             yield from ([job] for job in pool)
+            continue
+        count = min(max(1, places // len(by_size)), max(1, len(pool) // SEED_PACK))
+        if not size:
+            yield from _dealt(pool, max(count, ceil(len(pool) / MAX_PACK)))
+        elif size > most or count > len(seeds):
+            count = max(ceil(count / len(seeds)), ceil(size / most))
+            yield from (pack for own in seeds for pack in _dealt(own, count))
         else:
-            count = max(
-                -(-len(pool) // MAX_PACK), min(places // len(pools), len(pool) // SEED_PACK)
-            )
-            yield from (pool[start::count] for start in range(count))
+            count = max(count, ceil(len(seeds) / (most // size)))
+            yield from ([*chain(*some)] for some in _dealt(seeds, count))
+
+
+def _dealt(items: list[T], count: int) -> list[list[T]]:
+    return [items[start::count] for start in range(count)]
 
 
 def _joined(jobs: list[Job]) -> Job:

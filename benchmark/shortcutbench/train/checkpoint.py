@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch import Tensor
 from shortcutbench.files import atomic_file
 
 FORMAT = "1"
+MEMBERS = "members"
 MAX_SAVING_SHARE = 0.05
 """The interval stretches, so that saving takes at most this share of a trial's time."""
 
@@ -27,7 +29,10 @@ class StoppedError(BaseException):
 
 
 class Checkpoints:
-    def __init__(self, path: Path, every_seconds: float, device: str) -> None:
+    def __init__(
+        self, path: Path, every_seconds: float, device: str, members: Sequence[str] = ()
+    ) -> None:
+        self._header = _header(device) | ({MEMBERS: " ".join(members)} if members else {})
         self._device = device
         self._path = path
         self._every_seconds = every_seconds
@@ -41,7 +46,7 @@ class Checkpoints:
         tensors: dict[str, Tensor] = {}
         started, outline = time.monotonic(), json.dumps(_encode(state, tensors))
         with atomic_file(self._path) as draft:
-            save_file(_on_host(tensors), draft, {**_header(self._device), "outline": outline})
+            save_file(_on_host(tensors), draft, {**self._header, "outline": outline})
         self._saved_at = time.monotonic()
         if self._every_seconds:  # Zero asks for every step.
             self._interval = max(self._every_seconds, (self._saved_at - started) / MAX_SAVING_SHARE)
@@ -57,11 +62,20 @@ class Checkpoints:
 
 def can_resume(path: Path, device: str) -> bool:
     """With a damaged checkpoint, or one from another kind of device, training starts over."""
+    return _header(device).items() <= _metadata(path).items()
+
+
+def pack_members(path: Path) -> list[str]:
+    """The keys of the trials that share the checkpoint, if it is a pack's."""
+    return _metadata(path).get(MEMBERS, "").split()
+
+
+def _metadata(path: Path) -> dict[str, str]:
     try:
         with safe_open(path, "pt") as file:
-            return _header(device).items() <= (file.metadata() or {}).items()
+            return file.metadata() or {}
     except (FileNotFoundError, SafetensorError):
-        return False
+        return {}
 
 
 def _header(device: str) -> dict[str, str]:

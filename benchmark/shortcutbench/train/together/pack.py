@@ -4,10 +4,12 @@ Each keeps its own loop, for its setup, its evaluations and its result. Between 
 pack takes the steps of all of them, by running the method's own `step` under `torch.vmap`.
 """
 
+import math
 import time
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +77,9 @@ class Pack:
         # The seed alone decides the batches, so trials with one seed draw them once.
         seeds = [trial.seed for trial in trials]
         self._draws = [self.loops[seeds.index(seed)].batches for seed in dict.fromkeys(seeds)]
-        self._draw_of = [[*dict.fromkeys(seeds)].index(seed) for seed in seeds]
+        self._block = math.gcd(*(len([*same]) for _, same in groupby(seeds)))
+        """The trials form blocks of this size, each of which reads one batch."""
+        self._draw_of = [[*dict.fromkeys(seeds)].index(seed) for seed in seeds[:: self._block]]
         methods = [loop.method for loop in self.loops]
         self._method = methods[0].model_copy()
         self._numbers = {
@@ -97,15 +101,15 @@ class Pack:
         batch = trainer.train.batch(draws[0] if len(draws) == 1 else np.stack(draws)[self._draw_of])
         parts = {name: part for name, part in vars(batch).items() if part is not None}
         rows = self._rows.detach().requires_grad_()
-        mapped = torch.vmap(self._step_of_one, (0, 0, 0, None if len(draws) == 1 else 0))
-        noted, state, events = mapped(rows, self._numbers, self._state, parts)
+        noted, state, events = self._step_of_all(rows, parts)
         gradients = noted.get("gradient")
         if gradients is None:
             (gradients,) = torch.autograd.grad(noted["loss"].sum(), rows)
         self._optimizer.update(self._rows, gradients, trainer.step, trainer.total_steps)
         self._state |= state
         self._events |= {name: self._events.get(name, 0) + n.long() for name, n in events.items()}
-        groups = self.loops[0].monitor.groups[batch.indices].expand_as(noted["losses"])
+        groups = self.loops[0].monitor.groups[batch.indices].view(len(self._draw_of), -1)
+        groups = groups.repeat_interleave(self._block, 0)
         losses = noted["losses"].detach().double()
         self._sums[:, 0].scatter_add_(1, groups, losses)
         self._sums[:, 1].scatter_add_(1, groups, torch.ones_like(losses))
@@ -187,6 +191,18 @@ class Pack:
             part.load_state(saved)  # type: ignore[attr-defined]
         self.diverged = {index: DivergedError(text) for index, text in state["diverged"].items()}
 
+    def _step_of_all(self, rows: Tensor, batch: Any) -> tuple[dict[str, Tensor], ...]:
+        of_block = torch.vmap(self._step_of_one, (0, 0, 0, None))
+        if len(self._draws) == 1:
+            return of_block(rows, self._numbers, self._state, batch)
+        shape = (-1, self._block)
+        numbers, state = (
+            {name: stack.unflatten(0, shape) for name, stack in own.items()}
+            for own in (self._numbers, self._state)
+        )
+        found = torch.vmap(of_block)(rows.unflatten(0, shape), numbers, state, batch)
+        return (*({name: stack.flatten(0, 1) for name, stack in own.items()} for own in found),)
+
     def _step_of_one(
         self, row: Tensor, numbers: dict[str, Tensor], state: dict[str, Tensor], batch: Any
     ) -> tuple[dict[str, Tensor], ...]:
@@ -205,7 +221,8 @@ def run_pack(
     trials: Sequence[Trial], context: Context, checkpoint: Path, writers: Sequence[OnEvaluation]
 ) -> list[Outcome | DivergedError]:
     pack = Pack(trials, context, writers)
-    checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds, context.device)
+    members = [trial.key for trial in trials]
+    checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds, context.device, members)
     if state := checkpoints.load():
         pack.load_state(state)
         context.cost.seconds += pack.seconds
