@@ -160,13 +160,23 @@ def test_tau_trades_the_attribute_for_the_worst_group(classes):
         method, rng = FairerCLIP(random_features=100, **settings), np.random.default_rng(0)
         return method.fit(features, torch.eye(classes), labels, attributes, rng)
 
-    def minority_accuracy(weight):
-        right = ((lift(test_inputs) - features.mean(0)) @ weight).argmax(1) == test_labels
+    def minority_accuracy(head):
+        right = (lift(test_inputs) @ head[0] + head[1]).argmax(1) == test_labels
         return right[test_labels != test_attributes].float().mean()
 
     ignoring = fit(attributes, tau=0)
     torch.testing.assert_close(fit(attributes.roll(1), tau=0), ignoring, atol=1e-3, rtol=1e-3)
     assert minority_accuracy(fit(attributes)) > minority_accuracy(ignoring) + 0.1
+
+
+def test_fairer_clip_does_not_cut_a_large_class_in_two():
+    labels, rng = (torch.arange(600) < 60).long(), np.random.default_rng(0)
+    inputs = torch.eye(2)[labels] + 0.3 * torch.randn(600, 2)
+    features = FourierFeatures(2, 100).fit(inputs, rng)(inputs)
+    method = FairerCLIP(random_features=100, tau=0, gamma=1)
+    weight, bias = method.fit(features, torch.eye(2), labels, torch.randint(2, [600]), rng)
+    right = ((features @ weight + bias).argmax(1) == labels).float()
+    assert min(right[:60].mean(), right[60:].mean()) > 0.93
 
 
 def test_unlabeled_rounds_read_no_training_label(trial):

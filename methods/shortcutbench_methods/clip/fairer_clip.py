@@ -23,12 +23,14 @@ class FairerCLIP(Method):
 
     Needs no groups: attributes are zero-shot guesses. With `unlabeled_rounds`, so are the labels,
     which each round refreshes. We depart from the authors' code in these ways. Outputs are centred
-    on their training means, and logits are inner products with unit class outputs. A rotation
-    aligns the sides, which for two classes is their sign flip. The text side has fixed settings
-    (its tau never above ours), and no class is subsampled.
+    on the mean of the classes' means, and logits are inner products with unit class outputs.
+    Theirs are not centred, so their threshold moves with the random features. A rotation aligns
+    the sides, which for two classes is their sign flip. The text side has fixed settings (its tau
+    never above ours), and no class is subsampled.
     """
 
     name = "fairer_clip"
+    version = 2
     citation = "Dehdashtian, Wang and Boddeti, ICLR 2024, arXiv 2403.15593"
     needs_text_tower = True
     needs_frozen_encoder = True
@@ -76,9 +78,10 @@ class FairerCLIP(Method):
         labels = classes(images).argmax(1) if self.unlabeled_rounds else trainer.train.labels
         rng = trainer.rng("random features")
         features = model.head.features.fit(images, rng)(images)
-        weight = self.fit(features, classes.embeddings, labels, attributes(images).argmax(1), rng)
+        guesses = attributes(images).argmax(1)
+        weight, bias = self.fit(features, classes.embeddings, labels, guesses, rng)
         model.head.linear.weight.copy_(weight.T)
-        model.head.linear.bias.copy_(-features.mean(0) @ weight)
+        model.head.linear.bias.copy_(bias)
 
     def fit(
         self,
@@ -87,8 +90,8 @@ class FairerCLIP(Method):
         labels: Tensor,
         attributes: Tensor,
         rng: np.random.Generator,
-    ) -> Tensor:
-        """The matrix from the images' centred Fourier features to logits."""
+    ) -> tuple[Tensor, Tensor]:
+        """The matrix and the bias that take the images' Fourier features to logits."""
 
         def lift(inputs: Tensor) -> Tensor:
             return FourierFeatures(inputs.shape[1], self.random_features).fit(inputs, rng)(inputs)
@@ -107,9 +110,12 @@ class FairerCLIP(Method):
             pull = (_odds(self.tau_z), _in_own_span(lift(outputs))[labels])
             projection = solve(centred, self.tau, self.gamma, pull)
             projection = projection @ _rotation(centred @ projection, outputs[labels])
-            weight = projection @ normalize(outputs).T
-            labels = (centred @ weight).argmax(1)
-        return weight
+            weight = projection @ normalize(outputs - outputs.mean(0)).T
+            # The mean of all examples lies near the largest class, and would cut it in two.
+            logits = features @ weight
+            bias = -torch.stack([logits[labels == own].mean(0) for own in labels.unique()]).mean(0)
+            labels = (logits + bias).argmax(1)
+        return weight, bias
 
     def _word(self, data: DataCard) -> tuple[Wording, Wording]:
         return (
