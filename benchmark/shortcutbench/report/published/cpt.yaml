@@ -133,7 +133,10 @@ tables:
         backbone: open_clip:ViT-L-14-336/openai
         image_size: 336
         metrics: *average_first
-    remarks: [*quoted]
+    remarks:
+      - *quoted
+      - Our DFR reads the true validation groups, which the quoted one probably did not.
+      - Our ERM adapter has the contrastive adapter's layers, which are not the quoted one's.
     rows:
       - title: Pre-trained CLIP
         match: zero_shot

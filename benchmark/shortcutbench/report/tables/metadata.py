@@ -49,7 +49,8 @@ def _searched(row: ResultRow) -> str:
 
 def _measure(row: ResultRow, name: str) -> str:
     values = [result.measures[name] for result in results_of(row) if name in result.measures]
-    return f"{fmean(values):.3g}" if values else "n/a"
+    # Rounded first, or a sum that should be 0 would print as 6.17e-17.
+    return f"{round(fmean(values), 15):.3g}" if values else "n/a"
 
 
 def _seeds(row: ResultRow) -> str:
