@@ -14,27 +14,27 @@ RUNS = {
     "planted_debiasing": "test.acc",
     "colored_mnist_methods": "test.acc",
     "waterbirds_clip": "test.worst_group_acc",
+    "waterbirds_wide_search": "test.worst_group_acc",
 }
 NO_CLIP = "it has not been run with pretrained CLIP"
-WIDE = "it gains on average, but three seeds do not establish that"
-ONE_CLASS = "on Colored MNIST each environment holds almost only one class"
-MIXED = "mixing leaves the colour as predictive as it was"
+WIDE = "it gains on average, but too few seeds were run to establish that"
+ONE_CLASS = "each environment in these runs holds almost only one class"
+MIXED = "mixing leaves the shortcut as predictive as it was"
 SHORT = "it stayed near ERM in a short run with a small search"
 # Why a method has won no run, where we know.
 REASONS = {
     "pretrained": "it trains nothing, so it is a baseline like ERM",
-    "crt": "it rebalances classes, and those of Colored MNIST are balanced",
-    **dict.fromkeys(["logit_adjustment", "afr", "self", "lff", "contrastive_adapter"], WIDE),
+    "crt": "it rebalances classes, which leaves the shortcut as predictive as it was",
+    **dict.fromkeys(["afr", "lff", "ula", "cvar_dro", "focal", "contrastive_adapter"], WIDE),
     **dict.fromkeys(["coral", "mmd", "fish", "ib_irm"], ONE_CLASS),
     **dict.fromkeys(["mixup", "dm_ada"], MIXED),
-    **dict.fromkeys(["cim", "cvar_dro", "spectral_decoupling", "ula", "disc"], SHORT),
+    **dict.fromkeys(["cim", "spectral_decoupling", "disc"], SHORT),
     "clip_finetune": NO_CLIP,
     "clip_spurious": NO_CLIP,
     "fairer_clip": "it is sensitive to its guessed attributes and to its threshold",
     "zero_shot": "it trains nothing, so it is a baseline like ERM",
     "confidence_regularization": "its teacher follows the shortcut, and so does the student",
     "curriculum": "it gains only with a small alpha, at a step that validation does not select",
-    "focal": "it overshoots on the planted cue, and its seeds differ widely on Colored MNIST",
 }
 
 
