@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.nn.utils import parameters_to_vector
 
 from shortcutbench.errors import DivergedError
 from shortcutbench.fast_paths import fast_paths_on
@@ -156,8 +156,10 @@ class Pack:
 
     def hand_back(self) -> None:
         """Bring each trial's own loop up to date."""
+        parts = self._rows.tensor_split([-self._shape[0]], dim=1)
         for index, loop in enumerate(self.loops):
-            vector_to_parameters(self._rows[index].clone(), loop.model.head.parameters())
+            for parameter, values in zip(loop.model.head.parameters(), parts, strict=True):
+                parameter.detach().copy_(values[index].view_as(parameter))
             loop.trainer.step, loop.train_seconds = (
                 self.trainer.step,
                 self.seconds / len(self.loops),
