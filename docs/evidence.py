@@ -15,11 +15,11 @@ RUNS = {
     "colored_mnist_methods": "test.acc",
     "waterbirds_clip": "test.worst_group_acc",
     "waterbirds_wide_search": "test.worst_group_acc",
+    "waterbirds_vit_frozen": "test.worst_group_acc",
 }
 NO_CLIP = "it has not been run with pretrained CLIP"
 WIDE = "it gains on average, but too few seeds were run to establish that"
 ONE_CLASS = "each environment in these runs holds almost only one class"
-MIXED = "mixing leaves the shortcut as predictive as it was"
 SHORT = "it stayed near ERM in a short run with a small search"
 # Why a method has won no run, where we know.
 REASONS = {
@@ -27,8 +27,9 @@ REASONS = {
     "crt": "it rebalances classes, which leaves the shortcut as predictive as it was",
     **dict.fromkeys(["afr", "lff", "ula", "cvar_dro", "focal", "contrastive_adapter"], WIDE),
     **dict.fromkeys(["coral", "mmd", "fish", "ib_irm"], ONE_CLASS),
-    **dict.fromkeys(["mixup", "dm_ada"], MIXED),
-    **dict.fromkeys(["cim", "spectral_decoupling", "disc"], SHORT),
+    "mixup": "it gains on one backbone and loses on another",
+    "dm_ada": "mixing leaves the colour as predictive as it was",
+    **dict.fromkeys(["cim", "disc"], SHORT),
     "clip_finetune": NO_CLIP,
     "clip_spurious": NO_CLIP,
     "fairer_clip": "it is sensitive to its guessed attributes and to its threshold",
@@ -50,7 +51,7 @@ def evidence(method: str) -> str:
             if low > 0:
                 return f"Beats ERM on {link}: {interval}"
             tried.append(f"{interval} on {link}")
-    found = " and ".join(tried) or "it is in no run"
+    found = "; ".join(tried) or "it is in no run"
     if method not in REASONS:
         return f"Not shown: {found}"
     return f"Not shown: {REASONS[method]}" + (f" ({found})" if tried else "")

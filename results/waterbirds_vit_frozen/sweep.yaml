@@ -1,0 +1,14 @@
+# Every method that trains a head on frozen features, with the CPT paper's backbone and image size.
+# Run `bench data get waterbirds` first, or add --set dataset.root=FOLDER.
+dataset: waterbirds
+model: {backbone: "hf:google/vit-base-patch16-224", image_size: 224, tuning: head}
+train: {steps: 600, batch_size: 128, lr: {loguniform: [1e-3, 1e-1]}}
+search: {draws: 4, method_spaces: true}
+seeds: [0, 1, 2]
+runs:
+  - method: {grid: [erm, balanced, upweight, subsample, group_dro, pde, mgda, cpt, cgd]}
+  - method: {name: dfr, first_stage_budget: 0}   # ERM cannot change frozen features.
+  - method: {grid: [afr, jtt, lff, ssa, cvar_dro, spectral_decoupling, mixup]}
+  - method: {grid: [irm, vrex, fishr, fish]}
+  - method: pgi
+  - method: {name: pgi, penalty_weight: 0}       # A control, which has only PGI's sampler.
