@@ -50,7 +50,8 @@ def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
         if target.exists():
             ignored = shutil.ignore_patterns(TRIALS, PREDICTIONS, EXAMPLES)
             shutil.copytree(target, draft, symlinks=True, ignore=ignored, dirs_exist_ok=True)
-        SweepFolder(draft, manifest).save_manifest()
+        # Indented, it would be half as large again, and it is often the copy's largest file.
+        (draft / MANIFEST).write_text(manifest.model_dump_json() + "\n", encoding="utf-8")
         _write_lines(records, draft)
         _write_predictions(records, draft)
     return target
