@@ -24,8 +24,8 @@ SHORT = "it stayed near ERM in a short run with a small search"
 # Why a method has won no run, where we know.
 REASONS = {
     "pretrained": "it trains nothing, so it is a baseline like ERM",
-    "crt": "it rebalances classes, which leaves the shortcut as predictive as it was",
-    **dict.fromkeys(["afr", "lff", "ula", "cvar_dro", "focal", "contrastive_adapter"], WIDE),
+    **dict.fromkeys(["afr", "lff", "cvar_dro", "focal", "contrastive_adapter"], WIDE),
+    "spectral_decoupling": "its gain on a frozen ViT is within its interval",
     **dict.fromkeys(["coral", "mmd", "fish", "ib_irm"], ONE_CLASS),
     "mixup": "it gains on one backbone and loses on another",
     "dm_ada": "mixing leaves the colour as predictive as it was",

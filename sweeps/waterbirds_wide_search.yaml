@@ -1,4 +1,4 @@
-# The methods that beat ERM in no other run, with twice the search of waterbirds_frozen.
+# The methods that beat ERM in neither waterbirds_frozen nor colored_mnist_methods, searched wider.
 # Run `bench data get waterbirds` first, or add --set dataset.root=FOLDER.
 dataset: waterbirds
 model: {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}

@@ -1,4 +1,4 @@
-# Every method that trains a head on frozen features, with the CPT paper's backbone and image size.
+# The image methods that train a head on frozen features, at the CPT paper's size.
 # Run `bench data get waterbirds` first, or add --set dataset.root=FOLDER.
 dataset: waterbirds
 model: {backbone: "hf:google/vit-base-patch16-224", image_size: 224, tuning: head}
@@ -9,6 +9,9 @@ runs:
   - method: {grid: [erm, balanced, upweight, subsample, group_dro, pde, mgda, cpt, cgd]}
   - method: {name: dfr, first_stage_budget: 0}   # ERM cannot change frozen features.
   - method: {grid: [afr, jtt, lff, ssa, cvar_dro, spectral_decoupling, mixup]}
+  - method: {grid: [crt, self, ula]}
+  - method: {name: logit_adjustment, by: group}
+  - {method: {name: group_head, balance: [1]}, train: {sampler: every_group}}
   - method: {grid: [irm, vrex, fishr, fish]}
   - method: pgi
   - method: {name: pgi, penalty_weight: 0}       # A control, which has only PGI's sampler.
