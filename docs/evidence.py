@@ -20,7 +20,6 @@ RUNS = {
 NO_CLIP = "it has not been run with pretrained CLIP"
 WIDE = "it gains on average, but too few seeds were run to establish that"
 ONE_CLASS = "each environment in these runs holds almost only one class"
-SHORT = "it stayed near ERM in a short run with a small search"
 # Why a method has won no run, where we know.
 REASONS = {
     "pretrained": "it trains nothing, so it is a baseline like ERM",
@@ -29,7 +28,8 @@ REASONS = {
     **dict.fromkeys(["coral", "mmd", "fish", "ib_irm"], ONE_CLASS),
     "mixup": "it gains on one backbone and loses on another",
     "dm_ada": "mixing leaves the colour as predictive as it was",
-    **dict.fromkeys(["cim", "disc"], SHORT),
+    "cim": "its gain in [a longer run](results.md#colored_mnist_long) rests on one seed",
+    "disc": "it is below ERM in [a longer run](results.md#colored_mnist_long)",
     "clip_finetune": NO_CLIP,
     "clip_spurious": NO_CLIP,
     "fairer_clip": "it is sensitive to its guessed attributes and to its threshold",
