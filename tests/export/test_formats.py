@@ -40,6 +40,7 @@ MODELS = [
     ("timm", "erm", "head", "timm_vit_pooled"),
     ("onnx", "cim", "full", "hf_resnet"),
     ("onnx", "erm", "text_prompt", "clip_vit"),
+    ("onnx", "erm", "projection", "clip_resnet"),
     ("onnx", "erm", "prefix", "hf_llama"),
     ("onnx", "erm", "prompt", "hf_bert"),
 ]
@@ -61,6 +62,8 @@ print(json.dumps(found))
 def planned(trial, text_trial):
     def build(method, tuning, backbone, **more):
         make = text_trial if backbone in TEXT_BACKBONES else trial
+        if backbone == "clip_resnet":
+            more["model__image_size"] = 32
         return make(method, tuning, backbone, train__eval_every=None, **more)
 
     return build

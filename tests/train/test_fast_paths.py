@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from open_clip.modified_resnet import AttentionPool2d
 from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -17,6 +18,7 @@ from shortcutbench.inputs.augment import augmented
 from shortcutbench.models.backbones.from_timm import TimmVisionTransformer
 from shortcutbench.models.backbones.pretrained import find_backbone
 from shortcutbench.models.fast import blocks
+from shortcutbench.models.fast.attention_pool import quickened_pool
 from shortcutbench.models.tunings import visual_prompt
 from shortcutbench.models.tunings.visual_prompt import PromptedTransformer
 from shortcutbench.testing.harness import DEVICES, build_stages, train
@@ -66,6 +68,27 @@ def test_a_trial_ends_alike_both_ways(trial, both_ways, device, method, tuning, 
     (fast, fast_change), (plain, plain_change) = both_ways(run)
     assert fast == plain
     assert (fast_change - plain_change).norm() < 2e-3 * plain_change.norm()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_pool_with_one_query_gives_open_clips_result_for_less_work(both_ways, device):
+    torch.manual_seed(0)
+    pool, maps = AttentionPool2d((3, 5), 64, 4, 6).to(device), torch.randn(3, 64, 3, 5).to(device)
+    for parameter in pool.parameters():
+        parameter.data.normal_(std=0.2)
+
+    def run():
+        layer = quickened_pool(pool)
+        with FlopCounterMode(display=False) as counter:
+            pooled = layer(maps)
+        names, parameters = zip(*layer.named_parameters(), strict=True)
+        gradients = torch.autograd.grad(pooled.sin().sum(), parameters)
+        return names, (pooled, *gradients), counter.get_total_flops()
+
+    (fast_names, fast, fast_work), (plain_names, plain, plain_work) = both_ways(run)
+    assert fast_names == plain_names  # Stored weights and optimiser states fit both.
+    torch.testing.assert_close(fast, plain, atol=1e-4, rtol=1e-4)
+    assert fast_work < plain_work / 5
 
 
 def prompted(backbone):

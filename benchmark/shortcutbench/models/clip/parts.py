@@ -13,6 +13,7 @@ from shortcutbench.errors import InputError, summarize
 from shortcutbench.models.backbones.open_clip_source import OpenClipSource
 from shortcutbench.models.clip.text_tower import TextTower
 from shortcutbench.models.clip.wording import Wording
+from shortcutbench.models.fast.attention_pool import quickened_pool
 
 
 class TextHead(nn.Module):
@@ -44,7 +45,8 @@ class Clip:
 
     def projection(self) -> nn.Module | None:
         """The last stage of the image tower, if it has one that can be taken off."""
-        return deepcopy(_load(self).projection)
+        layer = _load(self).projection
+        return None if layer is None else quickened_pool(deepcopy(layer))
 
     def text_head(self, wording: Wording) -> TextHead:
         return TextHead(_embed(self, wording), _load(self).text_tower.scale)
