@@ -51,8 +51,13 @@ def _packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
     for path in (path for job in jobs for path in _work(job).records[0].checkpoints()):
         if (keys := pack_members(path)) and waiting.keys() >= {*keys}:
             yield [waiting.pop(key) for key in keys]
+    if waiting:
+        yield from _new_packs([*waiting.values()], places)
+
+
+def _new_packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
     by_seed = defaultdict(list)
-    for job in waiting.values():
+    for job in jobs:
         by_seed[_work(job).trials[0].seed].append(job)
     # Seeds with equally many trials can share a pack in which each still reads only one batch.
     by_size = defaultdict(list)
