@@ -72,6 +72,7 @@ def test_a_row_can_have_a_training_length_of_its_own(bench):
     lines = cells(table, "Method", "Source", "Comparable")
     assert ("ERM Adapter", "published", "yes") in lines
     assert ("CPT (prompt)", "published", "no: training length") in lines
+    assert ("GroupDRO", "published", "no: training length") in lines
 
 
 def test_published_figures_are_marked_as_comparable_or_not_with_the_reason(bench):

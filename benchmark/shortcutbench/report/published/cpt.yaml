@@ -7,7 +7,7 @@ models:
   - &resnet {backbone: "timm:resnet50.tv_in1k", tuning: full}
   - &vit {backbone: "timm:vit_base_patch16_224.orig_in21k", tuning: visual_prompt}
   - &frozen {tuning: head}
-  - &projection {tuning: projection}
+  - &projection {tuning: projection, epochs: 300}   # As in Yang et al.'s code.
   - &adapter {tuning: feature_adapter}
   - &prompt {tuning: text_prompt, epochs: 100}   # As in the authors' launch scripts.
 
@@ -184,6 +184,7 @@ tables:
       - title: CPT balanced (projection)
         match: "cpt, projection, c=[1, 1, 1, 1]"
         <<: *projection
+        epochs: 100
         size: {rn50: "14,789,632", vit: "786,432"}
         figures: {rn50: ["85.8", "82.8"], vit: ["94.0", "92.9"]}
       - title: ERM (prompt)
