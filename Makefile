@@ -58,7 +58,7 @@ figures: $(INSTALLED)
 	  report=runs/_reports/$$name; kept=results/$$name/figures; \
 	  $(BIN)/bench report results/$$name --all-figures --out $$report; \
 	  rm -rf $$kept; mkdir $$kept; \
-	  find $$report \( -name convergence.md -o -name '*-thresholds.png' $(FIGURES:%=-o -name '*-%*.png') \) -exec cp {} $$kept \; ; \
+	  find $$report \( -name convergence.md $(FIGURES:%=-o -name '*-%*.png') \) -exec cp {} $$kept \; ; \
 	  $(BIN)/python -c '$(TO_PALETTE)' $$kept/*.png; \
 	done
 

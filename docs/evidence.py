@@ -16,22 +16,18 @@ RUNS = {
     "waterbirds_clip": "test.worst_group_acc",
     "waterbirds_wide_search": "test.worst_group_acc",
     "waterbirds_vit_frozen": "test.worst_group_acc",
+    "waterbirds_more_seeds": "test.worst_group_acc",
 }
-NO_CLIP = "it has not been run with pretrained CLIP"
-WIDE = "it gains on average, but too few seeds were run to establish that"
 ONE_CLASS = "each environment in these runs holds almost only one class"
 # Why a method has won no run, where we know.
 REASONS = {
     "pretrained": "it trains nothing, so it is a baseline like ERM",
-    **dict.fromkeys(["afr", "lff", "cvar_dro", "focal", "contrastive_adapter"], WIDE),
-    "spectral_decoupling": "its gain on a frozen ViT is within its interval",
-    **dict.fromkeys(["coral", "mmd", "fish", "ib_irm"], ONE_CLASS),
+    "contrastive_adapter": "it gains on average, but too few seeds were run to establish that",
+    **dict.fromkeys(["coral", "mmd", "ib_irm"], ONE_CLASS),
     "mixup": "it gains on one backbone and loses on another",
     "dm_ada": "mixing leaves the colour as predictive as it was",
     "cim": "its gain in [a longer run](results.md#colored_mnist_long) rests on one seed",
     "disc": "it is below ERM in [a longer run](results.md#colored_mnist_long)",
-    "clip_finetune": NO_CLIP,
-    "clip_spurious": NO_CLIP,
     "fairer_clip": "it is sensitive to its guessed attributes and to its threshold",
     "zero_shot": "it trains nothing, so it is a baseline like ERM",
     "confidence_regularization": "its teacher follows the shortcut, and so does the student",

@@ -1,6 +1,6 @@
 # The RN50 half of the CPT paper's Table 2, on cached image embeddings and so without augmentation.
-# It leaves out the rows that train the attention pool. The text prompts take 300 steps, where the
-# paper takes 15,000. The other recipes are their authors', as in paper/cpt_table2.yaml.
+# The text prompts take 300 steps, where the paper takes 15,000, and the attention pool takes 200 of
+# Yang et al.'s 11,400. The other recipes are their authors', as in paper/cpt_table2.yaml.
 dataset: waterbirds
 model: {backbone: "open_clip:RN50/openai", image_size: 224, tuning: head}
 train: {epochs: 100, batch_size: 128, lr: 1e-3, weight_decay: 5e-5}
@@ -19,3 +19,13 @@ runs:
   - method: {grid: [group_dro, {name: cpt, c: {grid: [[1, 1, 1, 1], [2, 1, 1, 1.5]]}}]}
     model: *prompt
     train: *short
+  - method: {grid: [erm, cpt]}
+    model: {tuning: projection}
+    train: &pool {steps: 200, lr: 1e-4, weight_decay: 1e-5, eval_every: 50}
+  - method:
+      grid:
+        - group_dro
+        - clip_finetune
+        - {name: clip_spurious, attribute_names: [bird on land, bird on water]}
+    model: {tuning: projection}
+    train: {<<: *pool, sampler: balanced}

@@ -15,3 +15,8 @@ runs:
   - method: {grid: [irm, vrex, fishr, fish]}
   - method: pgi
   - method: {name: pgi, penalty_weight: 0}       # A control, which has only PGI's sampler.
+  - method:
+      name:
+        grid: [focal, bias_reweight, bias_reweight_anneal, poe, poe_ce, bias_experts,
+               confidence_regularization, curriculum]
+      auxiliary: {tuning: head, train: {steps: 100, batch_size: 128, lr: 0.01}}
