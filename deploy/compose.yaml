@@ -1,4 +1,4 @@
-# A Ray head, its workers, and MLflow on PostgreSQL. docs/deployment.md shows how to use them.
+# A Ray head, its workers, and MLflow on PostgreSQL. docs/clusters.md shows how to use them.
 name: shortcutbench
 
 # Only the head builds the image, since builds of one tag can collide. No registry has it.

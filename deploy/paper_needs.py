@@ -1,7 +1,7 @@
 """Compute what each sweep in sweeps/paper needs, and write that into its opening comment.
 
 Models are built on torch's `meta` device, so this needs no GPU, weights or data.
-docs/deployment.md says what the figures count.
+docs/clusters.md says what the figures count.
 """
 
 import math

@@ -24,7 +24,7 @@ from workloads import ENDLESS, planned, repeated, run_inline, scratch, stepper
 from shortcutbench import read_trials
 from shortcutbench.files import cache_folder
 from shortcutbench.testing.harness import quiet_context
-from shortcutbench.train.together.pack import Pack
+from shortcutbench.train.packs.pack import Pack
 from shortcutbench_datasets.waterbirds import Waterbirds
 
 RELEASE = "7b5c143"

@@ -27,10 +27,6 @@ def page(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def example(name, language):
-    return re.search(rf"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
-
-
 @pytest.mark.parametrize("name", RESULTS)
 def test_the_results_page_links_to_each_committed_table(name):
     assert f"(../results/{name}/table.md)" in page("docs/results.md")
@@ -115,10 +111,13 @@ def test_the_citation_is_of_this_version():
 
 
 @pytest.mark.parametrize(
-    ("name", "trials"), [("docs/sweeps.md", 24), ("docs/clip.md", 3), ("docs/few-labels.md", 6)]
+    ("name", "section", "trials"),
+    [("sweeps", "", 24), ("models", "## CLIP", 3), ("groups", "## Few group labels", 6)],
 )
-def test_the_example_sweeps_expand(name, trials):
-    Path("example.yaml").write_text(example(name, "yaml"), encoding="utf-8")
+def test_the_example_sweeps_expand(name, section, trials):
+    text = page(f"docs/{name}.md")
+    example = re.search(r"```yaml\n(.*?)```", text[text.index(section) :], re.DOTALL)[1]
+    Path("example.yaml").write_text(example, encoding="utf-8")
     assert read_sweep(Path("example.yaml")).size == trials
 
 

@@ -1,4 +1,4 @@
-"""docs/fixing.md, on a tiny checkpoint that has learnt a shortcut, and docs/audit.md."""
+"""docs/audit.md, on a tiny checkpoint that has learnt a shortcut."""
 
 import json
 import re
@@ -57,7 +57,7 @@ def test_five_commands_turn_a_checkpoint_with_a_shortcut_into_an_onnx_file_witho
     table = {"file": [f"img/{row}.png" for row in rows], "animal": ANIMALS[animals], "place": known}
     pd.DataFrame(table).to_csv("photos.csv", index=False)
 
-    audit, sweep, *others = manual.commands("fixing.md")
+    audit, sweep, *others = manual.commands("audit.md")[-5:]
     quick = ["--set=seeds=[0]", "--set=resources={cpus: 1, gpus: 0}"]
     verdict, _, compared, _, _ = run_commands([audit, [*sweep, *quick], *others])
 

@@ -33,7 +33,7 @@ def test_a_sweep_states_what_is_computed(script, name):
 
 
 def test_the_manuals_command_for_bf16_weights_plans(backbones, tmp_path):
-    manual = (ROOT / "docs" / "deployment.md").read_text()
+    manual = (ROOT / "docs" / "clusters.md").read_text()
     file, flags = re.search(r"^bench sweep (\S+) (.*model.weights=.*)", manual, re.M).groups()
     settings = dict(re.findall(r"--set (\S+)=(\S+)", flags)) | {"seeds": [0], "train.lr": 1e-4}
     settings |= {

@@ -218,7 +218,7 @@ def test_wrong_files_never_replace_an_export(trial, record, export, bench, monke
     files = [path for path in Path("bundle").rglob("*") if path.is_file()]
     assert fields["files"] == sorted(str(path.relative_to("bundle")) for path in files)
     assert len({path.stat().st_mode for path in files}) == 1
-    page = (manual.DOCS / "formats.md").read_text(encoding="utf-8")
+    page = (manual.DOCS / "shipping.md").read_text(encoding="utf-8")
     assert [name for name in fields if f"`{name}`" not in page] == []
     Path("bundle/notes.txt").write_text("mine")
     assert "would delete" in export("--format=timm", "--replace").refusal()

@@ -1,4 +1,4 @@
-"""The examples of docs/shipping.md and formats.md, on the demo's sweep with a tiny backbone."""
+"""The examples of docs/shipping.md, on the demo's sweep with a tiny backbone."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ def test_the_examples_run(run_commands, sweep, backbones, capsys):
     tiny |= {"train__steps": 12, "train__lr": 0.05, "resources": {"cpus": 1, "gpus": 0}}
     assert sweep("cpt_c_grid", **tiny).code == 0
     write_image(Path("photo.png"))
-    assert all(run_commands(manual.commands(PAGE) + manual.commands("formats.md")))
+    assert all(run_commands(manual.commands(PAGE)))
     exec("".join(manual.blocks(PAGE, "python")), {})
     names, prediction, _ = capsys.readouterr().out.splitlines()
     assert names.count("c=[") == 3

@@ -22,7 +22,7 @@ def test_a_new_rule_takes_no_step_and_gives_what_training_would(sweep, monkeypat
     sweep(file)
     seconds = [*read_trials("runs/table").seconds]
     monkeypatch.setattr(Loop, "_take_step", None)
-    monkeypatch.setattr("shortcutbench.train.together.pack.Pack.take_step", None)
+    monkeypatch.setattr("shortcutbench.train.packs.pack.Pack.take_step", None)
     done = sweep(file, select=RULES)
     assert (done.code, "take no training step" in done.err) == (0, True)
     assert scores("runs/table").to_numpy(float) == pytest.approx(

@@ -16,10 +16,10 @@ from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.recording import Recording, describe
 from shortcutbench.testing.harness import build_stages, same_weights, train
+from shortcutbench.train.packs.pack import pack_key
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.sources.assignment import Assignment
 from shortcutbench.train.stages import stages_of
-from shortcutbench.train.together.pack import pack_key
 
 RATES = "lr: {grid: [0.01, 0.05]}, weight_decay: {grid: [0, 0.1]}"
 METHODS = [

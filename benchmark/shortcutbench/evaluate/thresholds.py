@@ -8,9 +8,9 @@ MAX_ROUNDS = 3
 
 
 def best_offsets(
-    logits: Floats, labels: Codes, groups: Floats, average: Floats, care: float
+    logits: Floats, labels: Codes, groups: Floats, average: Floats, worst_weight: float
 ) -> Floats:
-    """Offsets on the logits that maximise (1 - care) * average + care * worst-group accuracy.
+    """Offsets on the logits that maximise a weighted mean of average and worst-group accuracy.
 
     `average`, and each row of `groups`, weighs the examples and adds up to 1. With two classes the
     optimum is exact. With more, each class's offset in turn is made the best that it can be.
@@ -24,7 +24,7 @@ def best_offsets(
         order = gaps.argsort()
         changes = (weights * ((labels == moved).astype(float) - was_right))[:, order]
         accuracies = np.hstack([(weights @ was_right)[:, None], changes]).cumsum(1)
-        scores = (1 - care) * accuracies[0] + care * accuracies[1:].min(0)
+        scores = (1 - worst_weight) * accuracies[0] + worst_weight * accuracies[1:].min(0)
         edges = np.concatenate([[gaps.min() - 1], gaps[order], [gaps.max() + 1]])
         middles = (edges[:-1] + edges[1:]) / 2
         scores[np.diff(edges) < 1e-12] = -np.inf  # No offset parts gaps that only rounding does.

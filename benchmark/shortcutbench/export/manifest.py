@@ -12,7 +12,7 @@ EXPORT_MANIFEST = "export.json"
 
 
 class ExportManifest(BaseModel):
-    """docs/formats.md describes the fields for users."""
+    """docs/shipping.md describes the fields for users."""
 
     format: str
     name: str

@@ -10,7 +10,7 @@ from shortcutbench.records.compact import CompactRecord
 from shortcutbench.records.predictions import read_predictions
 from shortcutbench.records.record import PREDICTIONS, Record
 
-CARES = (0.0, 0.05, 0.1, 0.2, 0.4, 1.0)
+WORST_GROUP_WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.4, 1.0)
 """The weights of the worst group, against the average, in what the thresholds maximise."""
 METRICS = ("worst_group_acc", "train_weighted_acc", "acc")
 MAX_WORK = 2 * 10**6
@@ -29,7 +29,7 @@ def may_have_curve(record: Record, rule: str) -> bool:
 
 
 def threshold_curve(record: Record) -> list[Point]:
-    """At the step of its first rule, SPLIT.METRIC for each of `CARES`. Empty if it has none."""
+    """At the step of its first rule, SPLIT.METRIC for each weight. Empty if it has no curve."""
     info, result = record.info, record.result()
     if isinstance(record, CompactRecord):
         return record.copy.trials[info.key].get("thresholds", [])
@@ -58,8 +58,8 @@ def threshold_curve(record: Record) -> list[Point]:
     weights = (groups / groups.sum(1, keepdims=True), average / average.sum())
     metrics = [registered_metrics()[name] for name in METRICS]
     curve = []
-    for care in CARES:
-        offsets = best_offsets(logits["val"], val.labels, *weights, care)
+    for worst_weight in WORST_GROUP_WEIGHTS:
+        offsets = best_offsets(logits["val"], val.labels, *weights, worst_weight)
         point: Point = {}
         for split, own in stored.items():
             moved = replace(own, logits=None, predictions=(logits[split] + offsets).argmax(1))

@@ -11,7 +11,7 @@ from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.recording import Recording
 from shortcutbench.train.checkpoint import pack_members
-from shortcutbench.train.together.pack import pack_key
+from shortcutbench.train.packs.pack import pack_key
 
 MIN_PACK, MAX_PACK = 6, 64
 """Fewer trials are faster alone. More gain nothing, unless they share their batches."""

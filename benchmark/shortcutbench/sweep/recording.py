@@ -40,11 +40,11 @@ from shortcutbench.sweep.memory import fitting_in_pack
 from shortcutbench.sweep.reselection import OF_TRAINING, evaluations_of, keep_weights
 from shortcutbench.sweep.upkeep import is_due
 from shortcutbench.train.checkpoint import can_resume
-from shortcutbench.train.evaluator import Choice, Outcome, Snapshot
+from shortcutbench.train.evaluator import KeptStep, Outcome, Snapshot
+from shortcutbench.train.packs.pack import bytes_in_pack
 from shortcutbench.train.replay import replay
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.stages import all_stages_of
-from shortcutbench.train.together.pack import bytes_in_pack
 from shortcutbench.train.trial import Trial
 
 Member = tuple[Trial, Record]
@@ -288,7 +288,7 @@ def _result(outcome: Outcome, trial: Trial) -> Result:
     )
 
 
-def _selection(choice: Choice, rule: Rule) -> Selection:
+def _selection(choice: KeptStep, rule: Rule) -> Selection:
     # That just two evaluations tie is no news.
     is_undecided = (choice.ties or 0) > 1 and rule != LastStep()
     return Selection(

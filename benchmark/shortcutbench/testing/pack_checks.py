@@ -17,7 +17,7 @@ from shortcutbench.testing.plugin_under_test import (
     require,
 )
 from shortcutbench.testing.training_checks import other_values
-from shortcutbench.train.together.pack import pack_key
+from shortcutbench.train.packs.pack import pack_key
 from shortcutbench.train.trial import Trial
 
 TOLERANCE = 1e-4

@@ -44,7 +44,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Choice:
+class KeptStep:
     snapshot: Snapshot
     standing: Standing
     ties: int | None = 0
@@ -58,7 +58,7 @@ class Outcome:
     """With the groups that training and selection saw."""
     scored: dict[str, Mask]
     """By split, the examples that its metrics rest on."""
-    choices: dict[str, Choice]
+    choices: dict[str, KeptStep]
     """By selection rule, `last` included."""
     steps: int
     resumed_from_step: int
@@ -85,7 +85,7 @@ class Evaluator:
     loop: Loop
     context: Context
     on_evaluation: OnEvaluation
-    choices: dict[str, Choice] = field(default_factory=dict)
+    choices: dict[str, KeptStep] = field(default_factory=dict)
 
     @cached_property
     def scored(self) -> dict[str, Mask]:
@@ -127,7 +127,7 @@ class Evaluator:
             self.context.on_weights(self.trial.key, snapshot.step, snapshot.weights)
         self.on_evaluation(snapshot.step, {**training, **snapshot.metrics})
         for name, rule in self.rules.items():
-            choice = Choice(snapshot, Standing.of(rule, validation))
+            choice = KeptStep(snapshot, Standing.of(rule, validation))
             choices[name] = _better(choices[name], choice, rule) if name in choices else choice
         is_last = trainer.step == trainer.total_steps
         best = choices[next(iter(self.rules))].standing.score
@@ -181,7 +181,9 @@ class Evaluator:
                 self._score(snapshot, split)
         for name, (_, step) in state["rules"].items():
             standing = Standing.of(self.rules[name], validation_of(snapshots[step].metrics))
-            self.choices[name] = Choice(snapshots[step], standing, state.get("ties", {}).get(name))
+            self.choices[name] = KeptStep(
+                snapshots[step], standing, state.get("ties", {}).get(name)
+            )
 
     def _keeps(self, snapshot: Snapshot) -> bool:
         size = sum(tensor.nbytes for tensor in snapshot.weights.values())
@@ -201,7 +203,7 @@ class Evaluator:
         return metrics
 
 
-def _better(earlier: Choice, later: Choice, rule: Rule) -> Choice:
+def _better(earlier: KeptStep, later: KeptStep, rule: Rule) -> KeptStep:
     is_tie = later.standing.ties(earlier.standing)
     ties = earlier.ties + 1 if is_tie and earlier.ties is not None else None
     return replace(later if later.standing.replaces(earlier.standing, rule) else earlier, ties=ties)
@@ -216,7 +218,7 @@ def _score_subsets(data: Data, loop: Loop) -> Metrics:
     return scores
 
 
-def _distinct(choices: Mapping[str, Choice]) -> list[Snapshot]:
+def _distinct(choices: Mapping[str, KeptStep]) -> list[Snapshot]:
     by_step = {choice.snapshot.step: choice.snapshot for choice in choices.values()}
     return [by_step[step] for step in sorted(by_step)]
 

@@ -11,7 +11,7 @@ import torch
 from shortcutbench.errors import summarize
 
 DRIVER_FILE = Path("/proc/driver/nvidia/version")
-OTHER_BUILD = "or install a build of torch that suits it: see docs/deployment.md"
+OTHER_BUILD = "or install a build of torch that suits it: see docs/clusters.md"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from shortcutbench.train.trial import Trial
 
 
 @dataclass(frozen=True)
-class Heir:
+class InheritingRow:
     tree: Node
     parent: int
     """The position of the row that it inherits from."""

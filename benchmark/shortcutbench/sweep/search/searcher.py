@@ -15,7 +15,7 @@ from shortcutbench.records.folder import SEARCH, result_of
 from shortcutbench.records.formats import RowSearch, SearchState, Selection, TrialInfo
 from shortcutbench.sweep.plan import Planner
 from shortcutbench.sweep.search.asha import Asha
-from shortcutbench.sweep.search.inheritance import Heir
+from shortcutbench.sweep.search.inheritance import InheritingRow
 from shortcutbench.sweep.search.optuna import propose
 
 
@@ -39,18 +39,18 @@ class Searcher:
         """By position in the sweep, the rows whose configurations depend on results."""
         self._pruners: dict[str, tuple[Asha, RowSearch]] = {}
         self._asked: list[list[RunSettings]] = []
-        self._heirs = {
-            position: Heir.of(sweep, position, planner.trials)
+        self._inheriting = {
+            position: InheritingRow.of(sweep, position, planner.trials)
             for position, row in enumerate(sweep.rows)
             if row[0].inherit
         }
         self._has_searched = False
-        """Whether every row but the heirs has had all its rounds."""
+        """Whether every row but those that inherit has had all its rounds."""
         if self._search.algorithm != "random" or self._search.early_stopping or self._search.seeds:
             for position, (tree, configurations) in enumerate(
                 zip(sweep.trees, sweep.rows, strict=True)
             ):
-                if len(configurations) > 1 and position not in self._heirs:
+                if len(configurations) > 1 and position not in self._inheriting:
                     self._rows[position] = self._open_row(tree, configurations)
         fixed = [row for at, row in enumerate(sweep.rows) if self._rows and at not in self._rows]
         self._fixed = {key for row in fixed for run in row for key in self._keys(run)}
@@ -68,9 +68,11 @@ class Searcher:
     def disclose(self, infos: Mapping[str, TrialInfo]) -> None:
         """Add the labels behind the scores for which a trial exists, went on or has its values."""
         for position, runs in enumerate(self._asked):
-            heir = self._heirs.get(position)
-            for run in runs if heir or position in self._rows else ():
-                scored = infos[self._keys(self._asked[heir.parent][0] if heir else run)[0]]
+            inheriting = self._inheriting.get(position)
+            for run in runs if inheriting or position in self._rows else ():
+                scored = infos[
+                    self._keys(self._asked[inheriting.parent][0] if inheriting else run)[0]
+                ]
                 for trial in self._planner.trials(run):
                     for variant in trial.with_its_variants():
                         _add_access(infos[variant.key], scored)
@@ -85,8 +87,8 @@ class Searcher:
             if self._search.early_stopping:
                 pruner = (Asha(row.state.evaluations), row.state)
                 self._pruners |= {self._keys(run)[0]: pruner for run in row.configurations}
-        for position, heir in self._heirs.items():
-            self._asked[position] = self._inherited(heir)
+        for position, inheriting in self._inheriting.items():
+            self._asked[position] = self._inherited(inheriting)
         return self._asked
 
     def should_continue(self, key: str, spent: float, score: float) -> bool:
@@ -100,7 +102,7 @@ class Searcher:
 
     def advance(self) -> bool:
         """After a round: propose further configurations, and say if another round follows."""
-        if not (self._rows or self._heirs):
+        if not (self._rows or self._inheriting):
             return False
         asked = self._asked
         if self.rows() != asked:
@@ -125,14 +127,14 @@ class Searcher:
         self._stored.write(self._out / SEARCH)
         return bool(unfinished)
 
-    def _inherited(self, heir: Heir) -> list[RunSettings]:
+    def _inherited(self, inheriting: InheritingRow) -> list[RunSettings]:
         """Nothing, until the parent's search has ended."""
-        if (best := self._winner(self._asked[heir.parent])) is None:
+        if (best := self._winner(self._asked[inheriting.parent])) is None:
             return []
-        if steered := self._rows.get(heir.parent):
-            return heir.configurations(steered.state.points[best], self._sweep)
-        point = random_point(self._sweep.trees[heir.parent], self._search.seed, best)
-        return heir.configurations(point, self._sweep)
+        if adaptive := self._rows.get(inheriting.parent):
+            return inheriting.configurations(adaptive.state.points[best], self._sweep)
+        point = random_point(self._sweep.trees[inheriting.parent], self._search.seed, best)
+        return inheriting.configurations(point, self._sweep)
 
     def _winner(self, runs: list[RunSettings]) -> int | None:
         """The position of a row's best configuration, once its search has ended."""

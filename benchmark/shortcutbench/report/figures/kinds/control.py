@@ -15,24 +15,24 @@ def losses_against_c(figure_group: FigureGroup) -> Iterator[CaptionedFigure]:
     logged = figure_group.logged
     for family in figure_group.families(C):
         groups = [g for g in family[0].row.info.seen_groups if f"train.group_weight.{g}" in logged]
-        if steered := [series for series in family if series.has_c_for(groups)]:
+        if controlled := [series for series in family if series.has_c_for(groups)]:
             shown, note = figure_group.hardest(groups)
             caption = (
-                f"A point for each group in each of: {'; '.join(s.legend for s in steered)}. On "
+                f"A point for each group in each of: {'; '.join(s.legend for s in controlled)}. On "
                 "the line, the group losses are proportional to 1/c. Training losses are means "
                 "since the evaluation before the last, and validation losses are at the last "
                 f"step. {POINT_KEY}{note}"
             )
-            draw = partial(_figure, steered, groups, shown)
+            draw = partial(_figure, controlled, groups, shown)
             yield CaptionedFigure("loss_against_c", "Group losses against 1/c", caption, draw)
 
 
-def _figure(steered: Sequence[Series], groups: Sequence[str], shown: Sequence[str]) -> Figure:
+def _figure(controlled: Sequence[Series], groups: Sequence[str], shown: Sequence[str]) -> Figure:
     """The shares are of all `groups`, though only some may be `shown`."""
     styles = {g: point_style(1 + i) | {"markerfacecolor": "none"} for i, g in enumerate(shown)}
     figure, axes = panels(2, 2, 2.7, sharex=True, sharey=True)
     for panel, split in zip(axes, ("train", "val"), strict=True):
-        for series in steered:
+        for series in controlled:
             asked = _shares([1 / entry for entry in series.settings[C]])
             ends = [history[-1] for history in series.histories.values() if history]
             found = [shares for last in ends if (shares := _found(last, split, groups))]

@@ -20,7 +20,7 @@ from shortcutbench.train.updates.gradients import (
 )
 
 
-class StandInHead(LinearHead):
+class PackedHead(LinearHead):
     """Its weight and bias are set anew at each step."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class StandInHead(LinearHead):
         return (self.weight.clone() @ features.T + self.bias[:, None]).T
 
 
-class StandIn:
+class PackedTrainer:
     """It changes nothing, but notes what a trainer would do. The pack then does that for all."""
 
     def __init__(self, first: Trainer, model: Classifier, groups: int) -> None:

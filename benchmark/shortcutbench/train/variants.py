@@ -7,12 +7,12 @@ from typing import Any
 
 from shortcutbench.evaluate.selection import Standing
 from shortcutbench.stage import Context
-from shortcutbench.train.evaluator import Choice, Evaluator, OnEvaluation, Outcome
+from shortcutbench.train.evaluator import Evaluator, KeptStep, OnEvaluation, Outcome
 from shortcutbench.train.stages import data_of, start_loop
 from shortcutbench.train.trial import Trial
 
 
-class Variation:
+class VariantSelector:
     """Selects a step for each of the given variants.
 
     Where they share their features, each selects its own. Otherwise every variant would cost a
@@ -71,7 +71,7 @@ class Variation:
             for name, rule in follower.rules.items():
                 if (choice := leader.choices[name]).snapshot is led:
                     standing = Standing.of(rule, validation)
-                    follower.choices[name] = Choice(snapshot, standing, choice.ties)
+                    follower.choices[name] = KeptStep(snapshot, standing, choice.ties)
 
     @contextmanager
     def _sharing(self) -> Iterator[None]:
@@ -82,7 +82,7 @@ class Variation:
 def run_variants(
     trials: Sequence[Trial], context: Context, checkpoint: Path, writers: Sequence[OnEvaluation]
 ) -> list[Outcome]:
-    variation = Variation(trials, context, writers)
-    resumed_from_step = variation.loop.run_resumably(checkpoint, context, variation)
-    variation.score_test_splits()
-    return [evaluator.outcome(resumed_from_step) for evaluator in variation.evaluators]
+    selector = VariantSelector(trials, context, writers)
+    resumed_from_step = selector.loop.run_resumably(checkpoint, context, selector)
+    selector.score_test_splits()
+    return [evaluator.outcome(resumed_from_step) for evaluator in selector.evaluators]

@@ -27,9 +27,9 @@ from shortcutbench.train.batches.batch import Batch
 from shortcutbench.train.checkpoint import Checkpoints
 from shortcutbench.train.evaluator import Evaluator, OnEvaluation, Outcome
 from shortcutbench.train.loop import Logits
+from shortcutbench.train.packs.optimizer import StackedOptimizer
+from shortcutbench.train.packs.packed_trainer import PackedHead, PackedTrainer
 from shortcutbench.train.stages import data_of, start_loop
-from shortcutbench.train.together.optimizer import StackedOptimizer
-from shortcutbench.train.together.stand_in import StandIn, StandInHead
 from shortcutbench.train.trial import Trial
 
 
@@ -83,7 +83,7 @@ class Pack:
         self._rows = self._rows.detach()
         self._model: Any = deepcopy(self.loops[0].model)
         self._shape = (len(trials[0].card.classes), self._model.width)
-        self._model.head = StandInHead()
+        self._model.head = PackedHead()
         self._features = cache(self.loops[0].features)
         self._optimizer = StackedOptimizer([t.recipe for t in trials], self._rows, self._shape[0])
         # The seed alone decides the batches, so trials with one seed draw them once.
@@ -224,7 +224,7 @@ class Pack:
         head.weight, head.bias = row[: -self._shape[0]].view(self._shape), row[-self._shape[0] :]
         for name, value in state.items():
             setattr(method, name, value)
-        trainer: Any = StandIn(self.trainer, self._model, self._groups)
+        trainer: Any = PackedTrainer(self.trainer, self._model, self._groups)
         method.step(trainer, Batch(**batch))
         del head.weight, head.bias
         changed = {name: new for name in state if (new := getattr(method, name)) is not state[name]}

@@ -1,0 +1,1 @@
+"""Many small trials, trained as one under `torch.vmap`."""

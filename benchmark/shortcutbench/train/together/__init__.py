@@ -1,1 +1,0 @@
-"""Several trials in one run: the variants of one model, and packs of small heads."""
