@@ -8,6 +8,7 @@ from pathlib import Path
 
 from measure import cpu_time_of_children
 
+from shortcutbench.records.config import TrialConfig
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.formats import Manifest
 from shortcutbench.records.record import CONFIG, HISTORY
@@ -28,8 +29,8 @@ def write_sweep(path: Path, source_name: str, rows: int, configurations: int, se
         turn, index = divmod(row, len(originals))
         original, key = originals[index][seed % len(originals[index])], keys[row][n][seed]
         info = folder.manifest.trials[key] = original.info.model_copy(deep=True)
-        info.key, info.config["seed"] = key, seed
-        info.config["train"] |= {"lr": 0.001 * (1 + n), "weight_decay": 1e-6 * turn}
+        recipe = info.config.train_block | {"lr": 0.001 * (1 + n), "weight_decay": 1e-6 * turn}
+        info.key, info.config = key, TrialConfig(info.config.root | {"seed": seed, "train": recipe})
         record, result = folder.record(key), original.result()
         assert result
         info.write(record.folder / CONFIG)

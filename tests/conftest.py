@@ -49,7 +49,7 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("BENCH_DATA", str(tmp_path / "data"))
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     # Its process takes seconds to start. Tests that read a sweep's runs ask for `mirrored`.
-    monkeypatch.setattr(background, "Worker", NoWorker)
+    monkeypatch.setattr(background, "MirrorProcess", NoWorker)
     torch.set_num_threads(1)
     registry.use_only([])
 
@@ -181,7 +181,7 @@ def sweep(bench, tmp_path, _empty_store):
 @pytest.fixture
 def mirrored(sweep, monkeypatch):
     """Sweeps in this process write to MLflow, at once. Returns a client of the default store."""
-    monkeypatch.setattr(background, "Worker", InProcess)
+    monkeypatch.setattr(background, "MirrorProcess", InProcess)
     return connect(resolve_uri(None))
 
 

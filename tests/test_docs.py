@@ -11,12 +11,12 @@ from ruamel.yaml import YAML
 
 import shortcutbench
 import shortcutbench_methods
+from shortcutbench.analysis.layout import Layout
+from shortcutbench.analysis.published.tables import layout_names
 from shortcutbench.config.reading import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 from shortcutbench.config.spelling import ENGINE_BLOCKS
 from shortcutbench.config.sweep_file import MAX_TRIALS, Search, SweepKeys, read_sweep
 from shortcutbench.plugins.base import Plugin
-from shortcutbench.report.layout import Layout
-from shortcutbench.report.published.tables import layout_names
 from shortcutbench.testing.suite import CHECKS
 
 ROOT = Path(__file__).parent.parent

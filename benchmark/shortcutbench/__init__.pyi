@@ -32,6 +32,7 @@ from .models.classifier import Classifier as Classifier
 from .models.clip.wording import Wording as Wording
 from .models.heads import GroupLogits as GroupLogits
 from .models.tunings.base import Tuning as Tuning
+from .preprocessing.warnings import warn as warn
 from .train.batches.batch import Batch as Batch
 from .train.batches.batch import group_means as group_means
 from .train.batches.examples import Examples as Examples

@@ -1,16 +1,19 @@
 import ast
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from shortcutbench import Data, Split, Texts, read_table
+from shortcutbench import Data, Split, Texts, read_table, warn
 from shortcutbench_datasets._shared.examples import Row
 from shortcutbench_datasets._shared.holding_out import hold_out
-from shortcutbench_datasets._shared.rows import kept, logger
+from shortcutbench_datasets._shared.rows import kept
 from shortcutbench_datasets._shared.text_files import Source, glue_source
 from shortcutbench_datasets._shared.text_task import TextTask, ids, pilot_subsets, word_sets
+
+logger = logging.getLogger("shortcutbench.datasets")
 
 DUPLICATE = 1
 HIGH_OVERLAP = 0.9
@@ -68,7 +71,7 @@ class QQP(TextTask):
         assert isinstance(examples.inputs, Texts)
         # The two PAWS sets have the same columns. Only their texts tell them apart.
         if split == "test" and np.mean(["?" in text for text in examples.inputs.first]) < 0.5:
-            logger.warning(
+            warn(
                 "%s holds few questions, so it looks like PAWS-Wiki and is not PAWS-QQP. "
                 "Report it under its own name: `files: {paws_wiki: FILE}`.",
                 path,

@@ -29,7 +29,7 @@ def test_pick_and_choose_take_a_seed_of_the_row_that_the_report_names(bench, fol
         trials = keys * (len(rankings) > 1)
         choice = open_results(folder).choose(trial=trials)
         row = ranking[0].row
-        (named,) = (t for t in row.chosen if t.info.config["seed"] == row.best_seed)
+        (named,) = (t for t in row.chosen if t.info.seed == row.best_seed)
         assert (choice.key, choice.step) == (named.info.key, row.selections[row.best_seed].step)
     options = [f"--trial={key}" for key in trials]
     assert bench("pick", folder, "--json", *options).json() == choice.json()

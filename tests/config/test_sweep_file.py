@@ -2,7 +2,6 @@ import pytest
 
 from commands import plan
 from shortcutbench.config.sweep_file import read_sweep
-from shortcutbench.records.naming.flat import flatten
 
 
 @pytest.fixture
@@ -11,7 +10,7 @@ def rows(sweep_file):
 
     def expand(text, *paths, overrides=None):
         manifest = plan(sweep_file(text), overrides).manifest
-        configs = [[flatten(manifest.trials[d[0]].config) for d in row] for row in manifest.rows]
+        configs = [[manifest.trials[d[0]].config.flat for d in row] for row in manifest.rows]
         return [[tuple(config.get(path) for path in paths) for config in row] for row in configs]
 
     return expand

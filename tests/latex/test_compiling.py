@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shortcutbench.report.published.tables import layout_names
+from shortcutbench.analysis.published.tables import layout_names
 from tables import write_hostile_sweep
 
 RESULTS = Path(__file__).parents[2] / "results"

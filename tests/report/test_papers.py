@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 
 from shortcutbench import DataCard
+from shortcutbench.analysis.published.tables import layout_names, paper_table
 from shortcutbench.config.sweep_file import read_sweep
 from shortcutbench.plugins import registry
-from shortcutbench.records.naming.flat import flatten
+from shortcutbench.records.flat import flatten
 from shortcutbench.records.naming.patterns import matches
-from shortcutbench.report.published.tables import layout_names, paper_table
 from tables import BERT, Run, cells, write_sweep
 
 SWEEPS = Path(__file__).parents[2] / "sweeps" / "paper"

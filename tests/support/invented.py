@@ -69,7 +69,7 @@ def _info(config, groups, columns):
 
 def _write_record(record, spec):
     info = record.info
-    seed = info.config["seed"]
+    seed = info.seed
     fate = spec.get("fates", {}).get(seed, "finished")
     if fate == "pending":
         return

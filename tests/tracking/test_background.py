@@ -9,7 +9,7 @@ import pytest
 
 from shortcutbench.report.tables import render
 from shortcutbench.tracking import background
-from shortcutbench.tracking.background import WORKER, Worker
+from shortcutbench.tracking.background import WORKER, MirrorProcess
 
 pytestmark = pytest.mark.slow
 
@@ -20,13 +20,13 @@ def on_start(mirrored, monkeypatch):
 
     def arrange(number):
         def start(*arguments):
-            worker = Worker(*arguments)
+            worker = MirrorProcess(*arguments)
             found.extend(p for p in psutil.Process().children() if WORKER in p.cmdline())
             os.kill(found[0].pid, number)
             return worker
 
         found = []
-        monkeypatch.setattr(background, "Worker", start)
+        monkeypatch.setattr(background, "MirrorProcess", start)
         return found
 
     return arrange

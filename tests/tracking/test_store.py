@@ -24,7 +24,7 @@ STORE = Path("runs/mlflow.db")
 @pytest.fixture(autouse=True)
 def _mirror(sweep, monkeypatch):
     """Unlike `mirrored`, it opens no connection to the store that a test is about to damage."""
-    monkeypatch.setattr(background, "Worker", InProcess)
+    monkeypatch.setattr(background, "MirrorProcess", InProcess)
 
 
 def stored():

@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from shortcutbench.analysis.access import Access, access
+from shortcutbench.analysis.columns import MetricColumn
+from shortcutbench.analysis.comparable import Task
 from shortcutbench.analysis.ranking import Rank, configuration_rank, row_rank, standing_of
 from shortcutbench.evaluate.selection import (
     Standing,
 )
+from shortcutbench.records.config import TrialConfig
+from shortcutbench.records.flat import Flat
 from shortcutbench.records.folder import SweepFolder
-from shortcutbench.records.formats import Selection, TrialInfo
-from shortcutbench.records.naming.labels import Flat, settings_of
+from shortcutbench.records.formats import Result, Selection, TrialInfo
+from shortcutbench.records.naming.labels import settings_of
 from shortcutbench.records.trials import TrialState
 
 Configuration = list[TrialState]
@@ -46,10 +50,30 @@ class ResultRow:
         return access(self.info, self.rule)
 
     @property
-    def task(self) -> tuple[object, ...]:
-        """Equal for rows with the same training examples, test examples and backbone."""
-        correlation = self.info.config["dataset"].get("correlation")
-        return self.info.fingerprint, repr(correlation), self.settings["model.backbone"]
+    def config(self) -> TrialConfig:
+        return self.info.config
+
+    @cached_property
+    def task(self) -> Task:
+        return Task.of(self.info)
+
+    @property
+    def results(self) -> list[Result]:
+        """Of the seeds that finished."""
+        return [t.result for t in self.chosen if t.result and t.status == "finished"]
+
+    @property
+    def reported_split(self) -> str:
+        return "test" if "test" in self.info.splits else "val"
+
+    def split_of(self, metric: MetricColumn) -> str:
+        return metric.split or self.reported_split
+
+    def by_seed(self, metric: MetricColumn) -> dict[int, float]:
+        """In a table's units, for the seeds that have a value."""
+        name = f"{self.split_of(metric)}.{metric.name}"
+        values = {seed: selection.metrics.get(name) for seed, selection in self.selections.items()}
+        return {seed: metric.scale * value for seed, value in values.items() if value is not None}
 
     @cached_property
     def selections(self) -> dict[int, Selection]:
@@ -69,6 +93,9 @@ class ResultRow:
         return row_rank([*self.standings.values()], is_complete, summary)
 
 
+ScoreCell = tuple[ResultRow, MetricColumn]
+
+
 def read_rows(sweeps: Sequence[SweepFolder]) -> list[list[Configuration]]:
     def read(sweep: SweepFolder, key: str) -> TrialState:
         return replace(TrialState.read(sweep.record(key)), sweep=sweep.manifest.name)
@@ -81,8 +108,8 @@ def read_rows(sweeps: Sequence[SweepFolder]) -> list[list[Configuration]]:
 
 
 def merge_rows(rows: Iterable[list[Configuration]]) -> list[list[Configuration]]:
-    """Pool the rows that differ only in their seeds, and put each dataset and backbone together."""
-    blocks: dict[str, list[list[Configuration]]] = defaultdict(list)
+    """Pool the rows that differ only in their seeds, and put those of each task together."""
+    blocks: dict[Task, list[list[Configuration]]] = defaultdict(list)
     alike: dict[str, list[list[Configuration]]] = defaultdict(list)
     for row in rows:
         firsts = [seeds[0].info for seeds in row]
@@ -90,9 +117,7 @@ def merge_rows(rows: Iterable[list[Configuration]]) -> list[list[Configuration]]
         pools = alike[repr(settings)]
         if not any(_pool(earlier, row) for earlier in pools):
             pools.append([[*seeds] for seeds in row])
-            blocks[repr((firsts[0].config["dataset"], settings[0][0]["model.backbone"]))].append(
-                pools[-1]
-            )
+            blocks[Task.of(firsts[0])].append(pools[-1])
     return [row for block in blocks.values() for row in block]
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from shortcutbench.analysis.layout import Medium
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.report.build import build_tables, layout_of
-from shortcutbench.report.layout import Medium
 from shortcutbench.report.tables.cells import Table
 from shortcutbench.report.tables.latex import to_bibtex, to_latex
 from shortcutbench.report.tables.render import sheet_rows, to_csv, to_markdown

@@ -102,7 +102,7 @@ class AuditedModel:
         predictor = load(folder, device=device, backbone=backbone, plugins=plugins)
         predictor.logits([], variant)  # This loads the variant's weights.
         network, model = predictor._network, predictor._model
-        return cls(network, model, bundle.inputs, bundle.data.classes, config["train"])
+        return cls(network, model, bundle.inputs, bundle.data.classes, config.train_block)
 
     def settings(self, classes: Collection[str]) -> dict[str, Any]:
         """The `model` block of a sweep that starts from its backbone, on data of these classes."""

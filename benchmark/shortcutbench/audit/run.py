@@ -175,8 +175,8 @@ def _open_bundle(request: Request, folder: Path, name: str) -> Subject:
             f"this model reads {modality}, by default from the column{'s' * (len(usual) > 1)} "
             f"{', '.join(usual):.200}. Change or remove --image, --text or --embedding."
         )
-    request = replace(request, rules=request.rules.over(config["dataset"]))
-    table = _read_table(request, modality, columns, str(config["dataset"].get("label", "label")))
+    request = replace(request, rules=request.rules.over(config.dataset_block))
+    table = _read_table(request, modality, columns, str(config.dataset_block.get("label", "label")))
     examples = table.examples(bundle.inputs, bundle.data.classes)
     return Subject(name, _load_bundle(request, folder), examples, table)
 

@@ -14,7 +14,6 @@ from shortcutbench.data.loading import load_data, true_data
 from shortcutbench.errors import InputError
 from shortcutbench.export.origin import recorded_dataset
 from shortcutbench.records.predictions import read_predictions
-from shortcutbench.report.tables.metadata import default_split
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ def _content(row: ResultRow) -> dict[str, object]:
     """Of the seed that validation prefers. Its stored predictions spare running the model."""
     seed = row.best_seed
     (record,) = (t.record for t in row.chosen if t.record and t.info.seed == seed)
-    name, dataset = default_split(row), recorded_dataset(record.info, {})
+    name, dataset = row.reported_split, recorded_dataset(record.info, {})
     stored, data = read_predictions(record, row.selections[seed].step, name), load_data(dataset)
     if data.card.fingerprint != record.info.fingerprint:
         raise InputError(f"{dataset.name} is not the data that the trial ran on.")

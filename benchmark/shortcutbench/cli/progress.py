@@ -36,11 +36,11 @@ class LiveDisplay(Display):
     def advanced(self, job: Work, done: int, total: int) -> None:
         self._progress.update(self._bars[job.key], completed=done, total=total)
 
-    def ended(self, job: Work, status: str, remark: str) -> None:
+    def ended(self, job: Work, status: str, reason: str) -> None:
         if job.key in self._bars:
             self._progress.remove_task(self._bars.pop(job.key))
         self._progress.advance(self._whole)
-        super().ended(job, status, remark)
+        super().ended(job, status, reason)
 
     def _show_start(self, job: Work) -> None:
         if job.key not in self._bars:  # A job whose worker was lost starts again.

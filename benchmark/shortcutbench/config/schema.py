@@ -3,12 +3,12 @@
 import inspect
 from typing import Any
 
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.config.resources import Resources
 from shortcutbench.config.run_settings import HeadKeys, ModelKeys, RunKeys
 from shortcutbench.config.sweep_file import Search, SweepKeys
 from shortcutbench.evaluate.selection import rule_names
 from shortcutbench.plugins import registry
-from shortcutbench.report.layout import Layout
 from shortcutbench.settings import Settings
 from shortcutbench.train.recipe import Recipe
 from shortcutbench.train.sampler import Sampler

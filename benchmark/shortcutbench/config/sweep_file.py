@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.config.axes import (
     count_compared,
     expand_compared,
@@ -30,7 +31,6 @@ from shortcutbench.config.tree import Block, Node, Options, blocks_at, merge, to
 from shortcutbench.errors import SettingError, error_prefix
 from shortcutbench.files import absolute
 from shortcutbench.plugins import registry
-from shortcutbench.report.layout import Layout
 from shortcutbench.settings import Settings
 
 MAX_TRIALS = 100_000

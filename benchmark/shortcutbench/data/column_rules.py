@@ -1,6 +1,5 @@
 """What a table's column is taken for, in training, `bench score` and `bench audit` alike."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from shortcutbench.preprocessing.columns.column import Column, Mask, Selection
 from shortcutbench.preprocessing.columns.dates import show_number
 from shortcutbench.preprocessing.columns.names import Names, missing_rows, read_names
 from shortcutbench.preprocessing.columns.numbers import is_numeric, to_numbers
+from shortcutbench.preprocessing.warnings import mention
 
 Bins = int | tuple[float, ...]
 """How many ranges, with about as many rows each, or the values at which they part."""
@@ -32,8 +32,6 @@ CODE_WORDS |= {"branch", "camera", "hospital", "region", "school", "shop", "site
 QUANTITY_WORDS = {"age", "count", "days", "hours", "months", "score", "tenure", "years"}
 PANDAS_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 ALL = slice(None)
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,7 @@ class ColumnRules:
         shown = [show_number(edge, typed.notation.unit) for edge in cuts]
         names = [f"under {shown[0]}", *map(" to ".join, pairwise(shown)), f"from {shown[-1]}"]
         if isinstance(bins, int) and not self._given_bins(column):
-            logger.info(
+            mention(
                 "%s: %s is cut at its quartiles. Give `bins` for other ranges, or `categorical` if "
                 "its numbers are codes.",
                 *(column.places.path(), column.name),

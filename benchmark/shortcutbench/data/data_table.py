@@ -1,6 +1,5 @@
 """A user's table in memory, as Arrow columns."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -25,8 +24,7 @@ from shortcutbench.preprocessing.columns.column import (
     Source,
 )
 from shortcutbench.preprocessing.columns.numbers import to_numbers
-
-logger = logging.getLogger("shortcutbench.datasets")
+from shortcutbench.preprocessing.warnings import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +113,7 @@ class DataTable:
             raise InputError(f"{self.path} has only rows {reason}. Check the column.")
         rows, first = f"{count:,} row{'s' * int(count > 1)}", int(dropped.argmax())
         message = "%s: dropped %s %s, the first on %s."
-        logger.warning(message, self.places.path(first), rows, reason, self.places.line(first))
+        warn(message, self.places.path(first), rows, reason, self.places.line(first))
         return self.take(~dropped)
 
 

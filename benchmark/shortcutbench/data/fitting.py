@@ -1,7 +1,5 @@
 """How each of a table's columns is encoded. Only training rows decide it."""
 
-import logging
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,8 +8,7 @@ from shortcutbench.errors import InputError
 from shortcutbench.preprocessing.columns.column import Column
 from shortcutbench.preprocessing.columns.encoder import CategoricalColumn, NumericColumn
 from shortcutbench.preprocessing.columns.names import read_names
-
-logger = logging.getLogger("shortcutbench.datasets")
+from shortcutbench.preprocessing.warnings import warn
 
 
 def fit_numeric(column: Column) -> NumericColumn:
@@ -37,7 +34,7 @@ def fit_categorical(column: Column) -> CategoricalColumn:
         )
     if len(categories) > max(20, len(column) / 2):
         message = "%s: %s has %d categories in %d training rows. Leave it out if it is an id."
-        logger.warning(message, path, column.name, len(categories), len(column))
+        warn(message, path, column.name, len(categories), len(column))
     return CategoricalColumn(name=column.name, categories=categories, loose=True)
 
 

@@ -1,6 +1,5 @@
 """The data that trials see: what a dataset reads, with its modifications applied."""
 
-import logging
 from dataclasses import replace
 
 from shortcutbench.data.dataset import Dataset
@@ -10,8 +9,7 @@ from shortcutbench.data.splits import Data
 from shortcutbench.data.views import View
 from shortcutbench.errors import InputError, error_prefix
 from shortcutbench.files import data_folder
-
-logger = logging.getLogger("shortcutbench.datasets")
+from shortcutbench.preprocessing.warnings import keeping_warnings, warn
 
 
 def load_data(dataset: Dataset) -> Data:
@@ -22,7 +20,7 @@ def load_data(dataset: Dataset) -> Data:
         if (found := len(data.splits.get(split, ()))) != size
     ]
     if differences:
-        logger.warning("this is not the published %s: %s.", dataset.name, "; ".join(differences))
+        warn("this is not the published %s: %s.", dataset.name, "; ".join(differences))
     return _modified(dataset, _scaled(data), "loading")
 
 
@@ -63,7 +61,6 @@ def default_columns(dataset: Dataset) -> tuple[str, ...]:
 
 
 def _modifications(dataset: Dataset) -> dict[str, Modification]:
-    """By type, since a plugin may have a setting of its own under one of their names."""
     return {key: value for key, value in dataset if isinstance(value, Modification)}
 
 
@@ -74,11 +71,8 @@ def load_planned(dataset: Dataset, fingerprint: str) -> Data:
     """The data that a sweep was planned on. A worker reads it once for all its trials."""
     identity = f"{fingerprint} {dataset!r} {data_folder()}"
     if identity not in _last_loaded:
-        logger.disabled = True  # Planning has given its warnings.
-        try:
+        with keeping_warnings(is_logged=False):  # Planning has given them.
             data = load_data(dataset)
-        finally:
-            logger.disabled = False
         if data.card.fingerprint != fingerprint:
             raise InputError(f"{dataset.name} changed while the sweep ran. Run the sweep again.")
         _last_loaded.clear()

@@ -101,10 +101,6 @@ class DataCard:
     image_bits: int = ALL_BITS
     """How many bits of its 16-bit images are in use."""
 
-    def __post_init__(self) -> None:
-        if not self.training_attributes:  # The models in older bundles were sized by all of them.
-            object.__setattr__(self, "training_attributes", self.attributes)
-
     @property
     def scale(self) -> dict[str, int]:
         """What keys add to the fingerprint. It is empty if images are read at their whole range."""
@@ -219,7 +215,7 @@ class Data:
             evaluation_groups=tuple(val.evaluation_groups or ()),
             environments=dict(zip(self.environments, sizes, strict=True)),
             attributes=tuple(attributes),
-            training_attributes=tuple(attributes[: len(seen)]),
+            training_attributes=tuple(attributes[: len(seen) or None]),
             group_attributes=tuple(attribute_codes[name] for name in of_groups),
             fingerprint=fingerprint,
             loaded_sizes=loaded_sizes,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from shortcutbench.doctor.finding import Finding
+from shortcutbench.doctor.finding import Diagnosis
 from shortcutbench.doctor.on_device import Examination
 from shortcutbench.errors import InputError, hide_secrets, summarize
 from shortcutbench.files import absolute, cache_folder, data_folder, scratch_folder
@@ -27,7 +27,7 @@ def examine(
     experiment: str | None,
     models: Sequence[str],
     seconds: float,
-) -> Iterator[tuple[str, list[Finding]]]:
+) -> Iterator[tuple[str, list[Diagnosis]]]:
     """By place: this process first, and then each device."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
@@ -39,7 +39,7 @@ def examine(
             readable[reference] = locate_backbone(reference, Path()).folder
         except InputError as error:
             cause, _, remedy = str(error).partition(". ")
-            own.append(Finding(reference, cause, remedy or "Check its name."))
+            own.append(Diagnosis(reference, cause, remedy or "Check its name."))
     with ExitStack() as stack:
         locked = {}
         for name, folder in (("records", absolute(out)), ("BENCH_CACHE", cache_folder())):
@@ -48,19 +48,19 @@ def examine(
                 stack.enter_context(FileLock(lock))
                 locked[name] = lock
             except OSError as error:
-                own.append(Finding(name, summarize(error), "Choose a folder that you can write."))
+                own.append(Diagnosis(name, summarize(error), "Choose a folder that you can write."))
         yield HERE, own
         yield from backend.on_each_device(Examination(locked, readable, seconds)).items()
 
 
-def _store(uri: str, experiment: str | None) -> Finding:
+def _store(uri: str, experiment: str | None) -> Diagnosis:
     try:
         may_delete = try_writing(uri, experiment)
     except Exception as error:  # MLflow passes on its database's and its HTTP client's errors.
         remedy = "Start the server, or give another store with --tracking-uri."
-        return Finding(STORE, *explain(error, remedy))
+        return Diagnosis(STORE, *explain(error, remedy))
     observed = f"{hide_secrets(uri)} took a run"
     if may_delete:
-        return Finding(STORE, observed)
+        return Diagnosis(STORE, observed)
     remedy = f"A trial that starts again will leave its old run, with the label `{REPLACED}`."
-    return Finding(STORE, f"{observed}, but you may not delete runs", remedy, is_fatal=False)
+    return Diagnosis(STORE, f"{observed}, but you may not delete runs", remedy, is_fatal=False)

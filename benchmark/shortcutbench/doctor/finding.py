@@ -1,7 +1,7 @@
 from typing import NamedTuple
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     subject: str
     observed: str
     remedy: str = ""

@@ -12,12 +12,12 @@ import psutil
 import torch
 from filelock import FileLock, Timeout
 
-from shortcutbench.doctor.finding import Finding
+from shortcutbench.doctor.finding import Diagnosis
 from shortcutbench.errors import summarize
 from shortcutbench.files import absolute
 from shortcutbench.inputs import local_copy
 from shortcutbench.models.fast.blocks import compiler_problem
-from shortcutbench.sweep.backends.devices import Card, driver_version, why_no_gpu
+from shortcutbench.sweep.backends.devices import Gpu, driver_version, why_no_gpu
 from shortcutbench.testing.fixtures import SIDE, FixtureDataset
 from shortcutbench.testing.harness import Harness, train
 
@@ -32,32 +32,32 @@ class Examination:
     seconds: float
     """How long the trial lasts."""
 
-    def __call__(self, device: str) -> list[Finding]:
+    def __call__(self, device: str) -> list[Diagnosis]:
         hardware = [*_hardware(device)]
         findings = [*hardware, *self._folders()]
         if not any(finding.status == "FAILED" for finding in hardware):
             findings.append(self._trial(device))
         return findings
 
-    def _folders(self) -> Iterator[Finding]:
+    def _folders(self) -> Iterator[Diagnosis]:
         for name, path in self.locked.items():
             yield _shared_folder(name, path)
         for name, path in self.readable.items():
             seen = os.access(path, os.R_OK)
             observed = f"{path} {'can' if seen else 'cannot'} be read"
-            yield Finding(name, observed, "" if seen else f"{SHARE}.")
+            yield Diagnosis(name, observed, "" if seen else f"{SHARE}.")
         if local := os.environ.get(local_copy.VARIABLE):
             try:
                 absolute(local).mkdir(parents=True, exist_ok=True)
                 TemporaryFile(dir=absolute(local)).close()
-                yield Finding(local_copy.VARIABLE, f"{local} can be written")
+                yield Diagnosis(local_copy.VARIABLE, f"{local} can be written")
             except OSError as error:
                 remedy = "Name a folder on this node's own disk."
-                yield Finding(local_copy.VARIABLE, summarize(error), remedy, is_fatal=False)
+                yield Diagnosis(local_copy.VARIABLE, summarize(error), remedy, is_fatal=False)
 
-    def _trial(self, device: str) -> Finding:
+    def _trial(self, device: str) -> Diagnosis:
         """A tiny vision transformer with prompts, again and again. It downloads nothing."""
-        has_bf16 = device != "cpu" and Card.inspect(device).has_bf16
+        has_bf16 = device != "cpu" and Gpu.inspect(device).has_bf16
         precisions = ["fp32", "bf16"] if has_bf16 else ["fp32"]
         run = {
             "dataset": FixtureDataset.name,
@@ -73,38 +73,40 @@ class Examination:
                     steps += sum(train(trial, device).outcome.steps for trial in trials)
         except Exception as error:  # Whatever it is, it is the finding.
             remedy = "If another program holds the card, end it. Otherwise try BENCH_PLAIN=1."
-            return Finding("trial", summarize(error), remedy)
-        return Finding("trial", f"CPT took {steps:,} steps in {' and '.join(precisions)}")
+            return Diagnosis("trial", summarize(error), remedy)
+        return Diagnosis("trial", f"CPT took {steps:,} steps in {' and '.join(precisions)}")
 
 
-def _hardware(device: str) -> Iterator[Finding]:
+def _hardware(device: str) -> Iterator[Diagnosis]:
     host = f"{joblib.cpu_count()} CPUs and {psutil.virtual_memory().total / 2**30:.0f} GiB"
     if device == "cpu":
-        yield Finding("device", f"the CPU, because {why_no_gpu()}. The node has {host}")
+        yield Diagnosis("device", f"the CPU, because {why_no_gpu()}. The node has {host}")
         return
-    card = Card.inspect(device)
+    card = Gpu.inspect(device)
     memory = f" with {card.memory / 2**30:.0f} GiB" if card.memory else ""
     software = f"driver {driver_version() or 'unknown'}, CUDA {torch.version.cuda}"
-    yield Finding("device", f"{card.name}{memory}, {software}. The node has {host}", card.problem)
+    yield Diagnosis("device", f"{card.name}{memory}, {software}. The node has {host}", card.problem)
     if card.problem:
         return
     remedy = "" if card.has_bf16 else "Keep train.precision at fp32."
-    yield Finding("bf16", "the card has it" if card.has_bf16 else "only emulated", remedy, False)
+    yield Diagnosis("bf16", "the card has it" if card.has_bf16 else "only emulated", remedy, False)
     problem = compiler_problem()
     remedy = "Install a C compiler and Python's headers, or prompts train slower in bf16."
-    yield Finding("compiler", problem or "torch.compile works", problem and remedy, is_fatal=False)
+    yield Diagnosis(
+        "compiler", problem or "torch.compile works", problem and remedy, is_fatal=False
+    )
 
 
-def _shared_folder(name: str, locked: Path) -> Finding:
+def _shared_folder(name: str, locked: Path) -> Diagnosis:
     folder = locked.parent.parent
     if not locked.exists():
-        return Finding(name, f"{folder} is not the command's folder here", f"{SHARE}.")
+        return Diagnosis(name, f"{folder} is not the command's folder here", f"{SHARE}.")
     try:
         TemporaryFile(dir=locked.parent).close()
         with FileLock(locked, timeout=0):
             remedy = "Mount it with working locks: `flock` on Lustre, and no `nolock` on NFS."
-            return Finding(name, f"in {folder}, a held lock could be taken again", remedy)
+            return Diagnosis(name, f"in {folder}, a held lock could be taken again", remedy)
     except Timeout:
-        return Finding(name, f"{folder} can be written, and its locks work")
+        return Diagnosis(name, f"{folder} can be written, and its locks work")
     except OSError as error:
-        return Finding(name, summarize(error), "Give the workers' user the right to write there.")
+        return Diagnosis(name, summarize(error), "Give the workers' user the right to write there.")

@@ -7,13 +7,15 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError, model_validator
 
+from shortcutbench import migrations
 from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.export.manifest import EXPORT_MANIFEST
 from shortcutbench.hashing import sha256_of
 from shortcutbench.inputs.types.base import InputSpec
+from shortcutbench.records.config import TrialConfig
+from shortcutbench.records.flat import show
 from shortcutbench.records.formats import Document
-from shortcutbench.records.naming.flat import show
 from shortcutbench.records.naming.patterns import terms
 
 MANIFEST = "bundle.json"
@@ -42,7 +44,7 @@ class Variant(BaseModel):
     name: str
     trial: str
     step: int
-    config: dict[str, Any]
+    config: TrialConfig
     metrics: dict[str, int | float | None]
     warnings: list[str] = []
     sha256: str
@@ -52,6 +54,7 @@ class Bundle(Document):
     """bundle.json."""
 
     remedy = COPY_AGAIN
+    _migrated = staticmethod(migrations.bundle)
 
     name: str
     chosen: str

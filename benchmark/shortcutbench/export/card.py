@@ -6,7 +6,7 @@ from shortcutbench.export.bundle import Bundle, Variant
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.markup import escape_markdown, markdown_table
 from shortcutbench.plugins.catalogue import as_yaml
-from shortcutbench.records.naming.flat import flatten, show
+from shortcutbench.records.flat import show
 
 SUMMARIES = ("worst_group_acc", "train_weighted_acc", "mean_group_acc", "acc")
 USE = """\
@@ -44,7 +44,7 @@ def _blocks(bundle: Bundle, terms: str, usage: Sequence[str]) -> Iterator[str]:
         "Backbone": as_yaml(backbone.architecture)
         if backbone.architecture
         else f"{backbone.pinned or backbone.name}, revision {backbone.revision}",
-        "Data": f"{first.config['dataset']['name']}, fingerprint {bundle.data.fingerprint}",
+        "Data": f"{first.config.dataset}, fingerprint {bundle.data.fingerprint}",
         "Terms of the data": terms,
         "Chosen as": bundle.chosen,
         "Exported with": ", ".join(f"{name} {number}" for name, number in bundle.versions.items()),
@@ -60,12 +60,12 @@ def _blocks(bundle: Bundle, terms: str, usage: Sequence[str]) -> Iterator[str]:
         title = f"{variant.name} (default)" if variant is first else variant.name
         yield f"## {escape_markdown(title) if bundle.variants[1:] else 'Results'}"
         yield _metrics(bundle, variant)
-        if source := variant.config.get("groups"):
+        if source := variant.config.source:
             yield escape_markdown(
-                f"The group figures under val rest on the groups that {source['name']} inferred."
+                f"The group figures under val rest on the groups that {source} inferred."
             )
         yield from (f"**Warning:** {escape_markdown(warning)}" for warning in variant.warnings)
-        settings = ", ".join(f"{k}={show(v)}" for k, v in flatten(variant.config).items())
+        settings = ", ".join(f"{k}={show(v)}" for k, v in variant.config.flat.items())
         yield escape_markdown(f"Step {variant.step} of trial {variant.trial}: {settings}.")
 
 

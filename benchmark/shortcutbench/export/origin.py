@@ -15,7 +15,6 @@ from shortcutbench.files import absolute
 from shortcutbench.models.backbones.source import BackboneSource
 from shortcutbench.plugins import registry
 from shortcutbench.records.formats import TrialInfo
-from shortcutbench.records.naming.flat import flatten
 
 BACKBONE = "model.backbone"
 
@@ -29,13 +28,12 @@ class Origin:
     @classmethod
     def find(cls, info: TrialInfo, new_paths: Mapping[str, str | Path]) -> Self:
         """`new_paths` say where things have moved to, by keys such as dataset.root."""
-        paths = plugin_class("datasets", info.config["dataset"]).path_keys()
+        paths = plugin_class("datasets", info.config.dataset_block).path_keys()
         moved = _moved(new_paths, {BACKBONE, *(f"dataset.{key}" for key in paths)})
-        written = info.config["model"]["backbone"]
         reference = BackboneReference(
-            name=info.locations.get(BACKBONE, flatten(info.config)[BACKBONE]),
-            revision=str(info.identity["model"]["backbone"]),
-            architecture=written if isinstance(written, dict) else None,
+            name=info.locations.get(BACKBONE, info.config.backbone),
+            revision=info.identity.revision,
+            architecture=info.config.architecture_block,
         )
         option = f"--set {BACKBONE}=FOLDER"
         backbone = find_same_backbone(reference, Path(), moved.pop(BACKBONE, None), option)
@@ -45,10 +43,10 @@ class Origin:
 
 def recorded_dataset(info: TrialInfo, moved: Mapping[str, str]) -> Dataset:
     # A record leaves out the settings that were None, which a dataset might otherwise fill in.
-    fields = plugin_class("datasets", info.config["dataset"]).model_fields
+    fields = plugin_class("datasets", info.config.dataset_block).model_fields
     unset = {key: None for key, field in fields.items() if field.default is None}
     return plugin(
-        "datasets", unset | info.config["dataset"] | _dataset_paths({**info.locations, **moved})
+        "datasets", unset | info.config.dataset_block | _dataset_paths({**info.locations, **moved})
     )
 
 
@@ -58,11 +56,11 @@ def use_recorded_plugins(infos: Sequence[TrialInfo], given: Sequence[Path]) -> N
     for info in infos:
         config = info.config
         needed: dict[registry.Kind, Any] = {
-            "datasets": config["dataset"],
-            "tunings": config["model"]["tuning"],
-            "methods": config["method"],
+            "datasets": config.dataset_block,
+            "tunings": config.tuning_block,
+            "methods": config.method_block,
         }
-        if isinstance(backbone := config["model"]["backbone"], dict):
+        if backbone := config.architecture_block:
             needed["backbones"] = backbone
         files = [path for key, path in info.locations.items() if key.startswith("plugins.")]
         for kind, settings in needed.items():

@@ -30,8 +30,7 @@ from shortcutbench.files import absolute, atomic_folder
 from shortcutbench.hashing import sha256_of
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.models.checkpoint_model import with_outputs
-from shortcutbench.models.model import SIZE_KEYS, Model
-from shortcutbench.preprocessing.decoding import ALL_BITS
+from shortcutbench.models.model import Model
 from shortcutbench.records.predictions import read_predictions
 from shortcutbench.records.provenance import versions
 from shortcutbench.train.method import Method
@@ -132,15 +131,15 @@ def _describe(
     first = next(iter(variants.values()))
     config = first.record.info.config
     card = true_data(origin.dataset, origin.data).card
-    # A trial that records no scale read its 16-bit images at their whole range.
-    bits = first.record.info.identity.get("image_bits", ALL_BITS)
+    bits = first.record.info.identity.image_bits
     card = dataclasses.replace(card, image_bits=bits)
-    size = card.width or config["model"][SIZE_KEYS[card.modality]]
-    tuning = plugin("tunings", config["model"]["tuning"])
+    size = card.width or config.size
+    assert size, "images and texts have a size, and vectors a width"
+    tuning = plugin("tunings", config.tuning_block)
     model = Model(origin.backbone, card.modality, size, tuning)
-    if head := first.record.info.identity["model"].get("head"):
-        model = with_outputs(model, tuple(head), keeps_size=True)
-    adapts = plugin_class("methods", config["method"]).adapt is not Method.adapt
+    if head := first.record.info.identity.head:
+        model = with_outputs(model, head, keeps_size=True)
+    adapts = plugin_class("methods", config.method_block).adapt is not Method.adapt
     run = first.record.info.variant_of
     return Bundle(
         name=first.sweep.manifest.name,
@@ -151,12 +150,12 @@ def _describe(
         .spec(origin.dataset, origin.data.splits["val"].inputs, model)
         .model_copy(update={"bits": bits}),
         data=card,
-        tuning=config["model"]["tuning"],
+        tuning=config.tuning_block,
         head=model.head,
-        method=run["method"] if run else config["method"] if adapts else None,
+        method=run["method"] if run else config.method_block if adapts else None,
         varies=run["setting"] if run else None,
-        precision=config["train"]["precision"],
-        seed=config["seed"],
+        precision=config.precision,
+        seed=config.seed,
         variants=[
             Variant(
                 name=name,

@@ -1,7 +1,7 @@
 """The JSON documents of a sweep's folder. docs/records.md describes them for users.
 
 Every later release must open what this one wrote: add fields with defaults, or else raise
-`FORMAT` and migrate in `Document.parse`.
+`FORMAT` and add to `migrations`.
 """
 
 import json
@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from shortcutbench import migrations
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.files import write_atomically
-from shortcutbench.hashing import digest
+from shortcutbench.records.config import TrialConfig, TrialIdentity
 
 FORMAT = 3
 
@@ -23,6 +24,10 @@ class Document(BaseModel):
     remedy: ClassVar[str] = "Restore it, or delete it and run the sweep again."
 
     format: int = FORMAT
+
+    @staticmethod
+    def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+        return values
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -37,8 +42,8 @@ class Document(BaseModel):
                     f"{path} has format {values['format']}, and this release reads up to {FORMAT}. "
                     "Upgrade shortcutbench."
                 )
-            return cls.model_validate(values)
-        except (KeyError, TypeError, ValueError) as error:
+            return cls.model_validate(cls._migrated(values))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = summarize(error)
             if isinstance(error, ValidationError):
                 first = error.errors()[0]
@@ -62,10 +67,11 @@ class MetricDeclaration(BaseModel):
 class TrialInfo(Document):
     """config.json: what is known of a trial before it runs."""
 
+    _migrated = staticmethod(migrations.trial_info)
+
     key: str
-    config: dict[str, Any]
-    identity: dict[str, Any]
-    """What the key is a hash of."""
+    config: TrialConfig
+    identity: TrialIdentity
     locations: dict[str, str]
     """The settings that are paths on the machine that ran the trial."""
     classes: list[str]
@@ -99,9 +105,8 @@ class TrialInfo(Document):
     """Equal for trials whose validation scores rest on the same groups. Empty for the true."""
     known_shares: dict[str, float] = {}
     """Of the splits in which not every attribute could be read."""
-    trains_on_validation_groups: bool | None = None
-    """Whether true attributes of val shaped training. None means `trains_on_validation`."""
-
+    trains_on_validation_groups: bool = False
+    """Whether true attributes of val shaped training."""
     variant_of: dict[str, Any] | None = None
     """For one of the models that one run yields: its `setting`, and that run's `method` block."""
 
@@ -114,33 +119,18 @@ class TrialInfo(Document):
         return self.evaluation_groups or self.groups
 
     @property
-    def known_attributes(self) -> dict[str, Any]:
-        """The dataset's setting. A plugin may have one of its own under that name."""
-        setting = self.config["dataset"].get("known_attributes")
-        return setting if isinstance(setting, dict) and self.known_shares else {}
-
-    @property
-    def training_key(self) -> str:
-        """Equal for trials that differ only in their selection rules."""
-        return digest(self.identity | {"select": None})
-
-    @property
     def seed(self) -> int:
-        return self.config["seed"]
-
-    @property
-    def dataset(self) -> str:
-        return self.config["dataset"]["name"]
+        return self.config.seed
 
     @property
     def fingerprint(self) -> str:
         """Of its data."""
-        return self.identity["data"]
+        return self.identity.fingerprint
 
     @property
     def rules(self) -> list[str]:
         """The selection rules that the sweep named."""
-        return self.config["select"]
+        return self.config.rules
 
     @property
     def first_rule(self) -> str:
@@ -219,6 +209,8 @@ class Result(Document):
 
 class Manifest(Document):
     """sweep.json: the trials that the folder's latest sweep asked for."""
+
+    _migrated = staticmethod(migrations.manifest)
 
     name: str
     rows: list[list[list[str]]]

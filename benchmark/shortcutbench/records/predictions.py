@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from shortcutbench import migrations
 from shortcutbench.data.modifications.known_attributes import KnownAttributes
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.evaluate.predictions import Groups, Predictions, log_softmax
@@ -28,8 +29,6 @@ EVIDENCE = "group_evidence"
 """A column for a head with a logit for each group: those logits, without the groups' priors."""
 OF_MODEL = ["step", "split", "scored", "prediction"]
 OF_EXAMPLES = ["split", "id", "label", "group"]
-SHARED_EXAMPLES = "_examples"
-"""Beside compact copies of format 1, it holds each dataset's ids, labels and groups."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +59,18 @@ class StoredPredictions:
         if (seen := self.seen_groups) is not None and result:
             names, codes, sizes = info.seen_groups, seen, result.seen_group_sizes
             if memberships is not None:
-                known = KnownAttributes.parse(info.known_attributes).known("val", len(seen))
+                known = _known_validation_rows(info, len(seen))
                 memberships = None if info.inferred_groups else memberships & known[:, None]
         groups = partition = Groups.of_codes(names, codes)
         if memberships is not None:
             masks = dict(zip(info.evaluation_groups, memberships.T, strict=True))
             groups = Groups.of_masks(masks, len(self.labels))
         return Predictions(self.labels, self.predictions, classes, logs, groups, partition, sizes)
+
+
+def _known_validation_rows(info: TrialInfo, size: int) -> NDArray[np.bool_]:
+    hiding = info.config.dataset_block.get("known_attributes", {}) if info.known_shares else {}
+    return KnownAttributes.parse(hiding).known("val", size)
 
 
 def read_predictions(record: Record, step: int, split: str) -> StoredPredictions:
@@ -97,8 +101,7 @@ def read_tables(
         else:
             own = examples = _rows(path, ids, step=step, split=split)
         if "label" not in examples.column_names:
-            # The record is RESULTS/NAME/trials/KEY.
-            path = record.folder.resolve().parents[2] / SHARED_EXAMPLES / f"{data}.parquet"
+            path = migrations.shared_examples(record.folder, data)
             examples = _rows(path, ids, split=split)
         described = [name for name in OF_EXAMPLES if ids or name != "id"]
         if not len(own.select(OF_MODEL)) == len(examples.select(described)) > 0:

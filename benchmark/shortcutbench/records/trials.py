@@ -9,7 +9,6 @@ from typing import Any, Self
 from shortcutbench.errors import InputError
 from shortcutbench.markup import markdown_table
 from shortcutbench.records.formats import Result, Status, TrialInfo
-from shortcutbench.records.naming.flat import flatten
 from shortcutbench.records.naming.labels import trial_names
 from shortcutbench.records.record import Record
 from shortcutbench.records.warnings import all_warnings
@@ -53,12 +52,12 @@ class TrialState:
 
     def fields(self) -> dict[str, Any]:
         info = self.info
-        settings = flatten(info.config)
+        settings = info.config.flat
         return {
             "key": info.key,
             "status": self.status,
             **{name: settings[name] for name in ("seed", "dataset", "method")},
-            "groups": "given",
+            "groups": info.config.groups,
             **settings,
             **info.locations,
             "trains_on_groups": info.trains_on_groups,

@@ -7,29 +7,24 @@ from dataclasses import dataclass, replace
 from itertools import compress, zip_longest
 from typing import Any
 
-from shortcutbench.analysis.rows import Configuration, ResultRow, by_access, choose, read_rows
-from shortcutbench.errors import SettingError, suggest
-from shortcutbench.evaluate.selection import rule_names
-from shortcutbench.records.folder import SweepFolder, table_block
-from shortcutbench.records.naming.patterns import matches, paths_of
-from shortcutbench.report.columns import (
+from shortcutbench.analysis.columns import (
     MetricColumn,
     is_for_each_group,
     metadata_title,
     selected_step,
 )
+from shortcutbench.analysis.layout import Layout, Medium
+from shortcutbench.analysis.rows import Configuration, ResultRow, by_access, choose, read_rows
+from shortcutbench.errors import SettingError, suggest
+from shortcutbench.evaluate.selection import rule_names
+from shortcutbench.records.folder import SweepFolder, table_block
+from shortcutbench.records.naming.patterns import matches, paths_of
 from shortcutbench.report.comparison import differences_table, scores_table, uncertainty_of
-from shortcutbench.report.layout import Layout, Medium
 from shortcutbench.report.papers.arrangement import arrange_as
 from shortcutbench.report.papers.comparability import sizes_table
 from shortcutbench.report.tables.arrangement import Arrangement, arrange, find_baselines
 from shortcutbench.report.tables.assembly import TITLES
 from shortcutbench.report.tables.cells import Table
-from shortcutbench.report.tables.metadata import (
-    default_split,
-    results_of,
-    split_of,
-)
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +84,7 @@ class _Request:
         infos = [row[0][0].info for row in rows]
         named: dict[str, dict[str, None]] = defaultdict(dict)
         for info in infos:
-            named[info.dataset] |= dict.fromkeys(info.rules)
+            named[info.config.dataset] |= dict.fromkeys(info.rules)
         known = {"last"}.union(*named.values())
         if rows and (select := self.layout.select) and select not in known:
             again = "Add it to `select` and run the sweep again, which seldom has to train."
@@ -102,7 +97,7 @@ class _Request:
             yield [
                 choose(row, rule)
                 for row, info in zip(rows, infos, strict=True)
-                if (rule := by_dataset[info.dataset]) in info.kept_rules
+                if (rule := by_dataset[info.config.dataset]) in info.kept_rules
             ]
 
     def check(self, rows: Sequence[ResultRow]) -> None:
@@ -117,23 +112,21 @@ class _Request:
         if layout.across and not any(paths_of(layout.across, row.compared) for row in rows):
             keys = {path.rpartition(".")[2] for row in rows for path in row.compared}
             self.refuse("across", f"no row has {layout.across!r}. {suggest(layout.across, keys)}")
-        results = [result for row in rows for result in results_of(row)]
+        results = [result for row in rows for result in row.results]
         measures = {f"measures.{name}" for result in results for name in result.measures}
         for name in (c for c in layout.columns if results and c.startswith("measures.")):
             if name not in measures:
                 self.refuse("columns", f"no trial has {name!r}. {suggest(name, measures)}")
         recorded = {name for row in rows for s in row.selections.values() for name in s.metrics}
         for metric in layout.metrics if recorded else ():
-            names = {f"{split_of(row, metric)}.{metric.name}" for row in rows}
+            names = {f"{row.split_of(metric)}.{metric.name}" for row in rows}
             if not names & recorded:
                 name = min(names)
                 self.refuse("columns", f"no trial has {name!r}. {suggest(name, recorded)}")
 
     def wanted(self, rows: list[ResultRow]) -> list[ResultRow]:
         if not self.layout.rows:
-            # Programs read a sheet, and may count on the sweep's order.
-            keeps_order = self.layout.paper or self.layout.medium == "sheet"
-            return rows if keeps_order else by_access(rows)
+            return rows if self.layout.paper else by_access(rows)
         found = (row for p in self.layout.rows for row in rows if matches(p, row.compared))
         return [*dict.fromkeys(found)]
 
@@ -164,7 +157,7 @@ class _Request:
             if not (is_title or metadata_title(column) or column in layout.hidden_metrics):
                 self.refuse("hide", f"there is no column {column!r}. {suggest(column, titles)}")
                 return
-        splits = {None, *map(default_split, table.rows)}
+        splits = {None, *(row.reported_split for row in table.rows)}
 
         def is_hidden(metric: MetricColumn, title: str) -> bool:
             return title.casefold() in layout.hidden_titles or any(
@@ -195,13 +188,13 @@ def _spelt_out(column: str, rows: Sequence[ResultRow]) -> list[str]:
         for group in groups
         for row in rows
         for selection in row.selections.values()
-        if f"{split or default_split(row)}.{kind}.{group}" in selection.metrics
+        if f"{split or row.reported_split}.{kind}.{group}" in selection.metrics
     ]
     return [f"{column}.{group}" for group in dict.fromkeys(scored or groups)]
 
 
 def _no_match(pattern: str, rows: Sequence[ResultRow]) -> str:
-    methods = ", ".join(dict.fromkeys(row.settings["method"] for row in rows))
+    methods = ", ".join(dict.fromkeys(row.config.method for row in rows))
     return (
         f"no row matches {pattern!r}. Give a name or KEY=VALUE from a row's label, or several "
         f"with commas between them. The methods here are {methods}."

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.records.naming.labels import Flat
-from shortcutbench.records.warnings import group_sizes
-from shortcutbench.report.columns import (
+from shortcutbench.analysis.columns import (
     BUDGET_METADATA,
     METADATA,
     metadata_title,
 )
-from shortcutbench.report.layout import Layout
+from shortcutbench.analysis.layout import Layout
+from shortcutbench.analysis.rows import ResultRow
+from shortcutbench.records.flat import Flat
+from shortcutbench.records.warnings import group_sizes
 from shortcutbench.report.naming import row_labels
 from shortcutbench.report.tables.arrangement import Arrangement
 from shortcutbench.report.tables.assembly import AGAINST, assemble
 from shortcutbench.report.tables.captions import bold_caption, differences_caption, scores_caption
 from shortcutbench.report.tables.cells import Table
 from shortcutbench.report.tables.means import Means
-from shortcutbench.report.tables.metadata import by_seed, common_seeds, metadata_text, split_of
+from shortcutbench.report.tables.metadata import common_seeds, metadata_text
 from shortcutbench.report.tables.scores import contests_of, mark_best, score_cells
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def uncertainty_of(table: Arrangement, layout: Layout) -> tuple["Uncertainty | N
         for block, row in entry.rows.items()
         for metric in table.blocks[block]
         # A metric from a plugin file may take one resample at a time, which is slow.
-        if by_seed(row, metric) and (is_asked or metric.kind not in row.info.metrics)
+        if row.by_seed(metric) and (is_asked or metric.kind not in row.info.metrics)
     ]
     if not is_asked:
         has_ties = layout.ties is None and contests_of(table)
@@ -49,7 +49,7 @@ def uncertainty_of(table: Arrangement, layout: Layout) -> tuple["Uncertainty | N
             return None, False
         sizes = (
             sum(group_sizes(selection, split).values())
-            for row, split in {(row, split_of(row, metric)) for row, metric in cells}
+            for row, split in {(row, row.split_of(metric)) for row, metric in cells}
             for selection in row.selections.values()
         )
         if sum(max(size, MIN_PREDICTIONS_PER_TRIAL) for size in sizes) > MAX_PREDICTIONS:
@@ -75,7 +75,7 @@ def scores_table(
         title = f"{contest.block} {table.blocks[contest.block][contest.metric]}".strip()
         tested[title] = mark_best(scores, contest, differ) and tested.get(title, bool(differ))
     caption = scores_caption(table, layout, bool(shown)) + bold_caption(table, tested, is_too_large)
-    table = replace(table, remarks=table.remarks + (shown.remarks if shown else []))
+    table = replace(table, notes=table.notes + (shown.notes if shown else []))
     assembled = assemble(table, layout, caption, _metadata(table, layout), scores)
     means = Means.of(table, layout.summary)
     return means.added_to_scores(assembled, shown, differ) if means else assembled
@@ -114,19 +114,19 @@ def differences_table(
     scores, comparisons = uncertainty.differences(table, against, len(of_means))
     baselines = {(n, block): table.entries[n].rows[block] for (_, block), n in against.items()}
     names = _baseline_names(baselines, layout)
-    entries, remarks = [], []
+    entries, notes = [], []
     for n, entry in enumerate(table.entries):
         own = dict.fromkeys(names[m, b] for b in entry.rows if (m := against.get((n, b), n)) != n)
         if len({*against.values()}) > 1:
             entry = replace(entry, metadata=entry.metadata | {AGAINST: " / ".join(own)})
         entries.append(entry)
         if any((n, block) not in against for block in entry.rows):
-            remarks = ["A row without a difference has no baseline on the same data."]
+            notes = ["A row without a difference has no baseline on the same data."]
     baseline, *others = {*names.values()}
     if others or layout.medium != "paper":
         baseline = layout.baseline or baseline
     caption = differences_caption(table, layout, baseline, comparisons)
-    table = replace(table, entries=entries, remarks=remarks + uncertainty.remarks, asides=())
+    table = replace(table, entries=entries, notes=notes + uncertainty.notes, warnings=())
     compared = assemble(table, layout, caption, _seeds_column(table, layout), scores)
     if means:
         compared = means.added_to_differences(compared, uncertainty, of_means, comparisons)

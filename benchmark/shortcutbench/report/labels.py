@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from shortcutbench.records.naming.labels import Flat, assignments, distinguishing
+from shortcutbench.records.flat import Flat
+from shortcutbench.records.naming.labels import assignments, distinguishing
 
 SETTING_NAMES = {
     "dataset.correlation.agreement": "correlation",

@@ -5,14 +5,15 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.errors import InputError
 from shortcutbench.plugins import registry
 from shortcutbench.plugins.base import Plugin
-from shortcutbench.records.naming.labels import Flat, assignments
+from shortcutbench.records.flat import Flat
+from shortcutbench.records.naming.labels import assignments
 from shortcutbench.records.naming.patterns import matches, paths_of, terms
 from shortcutbench.report.citations import Citation, citations_in
 from shortcutbench.report.labels import short_labels, without
-from shortcutbench.report.layout import Layout
 
 KINDS: dict[str, registry.Kind] = {
     "dataset": "datasets",

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from shortcutbench.analysis.access import describe_access
+from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.ranking import AVERAGES, metric_of
 from shortcutbench.evaluate.intervals import Interval
 from shortcutbench.records.naming.labels import assignments, distinguishing
-from shortcutbench.report.columns import MetricColumn
 from shortcutbench.report.figures.figure_group import FigureGroup
 from shortcutbench.report.figures.series import Series
-from shortcutbench.report.tables.metadata import by_seed
 from shortcutbench.report.tables.notes import row_warnings
 from shortcutbench.report.tables.uncertainty import ONE_SEED, Uncertainty
 
@@ -24,7 +23,7 @@ class Finding:
     """None for rows that validation cannot compare with any other."""
     sentences: list[str]
     """The first goes on from the chosen row's name."""
-    doubts: list[str]
+    warnings: list[str]
 
 
 def findings(figure_group: FigureGroup) -> Iterator[Finding]:
@@ -59,14 +58,14 @@ def _finding(figure_group: FigureGroup, ranking: Sequence[Series], subject: str)
     baseline = figure_group.baseline_of(chosen)
     roles: dict[Series, list[str]] = {}
     for series, role in ((baseline, "the baseline"), (next(iter(beaten), None), "the runner-up")):
-        if series and series is not chosen and by_seed(series.row, metric):
+        if series and series is not chosen and series.row.by_seed(metric):
             roles.setdefault(series, []).append(role)
-    compared = [series.row for series in (chosen, *roles) if by_seed(series.row, metric)]
+    compared = [series.row for series in (chosen, *roles) if series.row.by_seed(metric)]
     uncertainty = Uncertainty([(row, metric) for row in compared], figure_group.layout.summary)
     average = AVERAGES[figure_group.layout.summary]
 
     def score(series: Series) -> float:
-        return average([*by_seed(series.row, metric).values()])
+        return average([*series.row.by_seed(metric).values()])
 
     among = f"among {1 + len(beaten)} rows" if beaten else "the only row"
     sentences = [f", {among}, by {_criterion(figure_group, chosen, beaten)}."]
@@ -83,14 +82,14 @@ def _finding(figure_group: FigureGroup, ranking: Sequence[Series], subject: str)
             sentences.append(_comparison(metric, name, gap, lead))
     if beaten and not baseline:
         sentences.append("No row is a baseline; --baseline names one.")
-    return Finding(subject, chosen, sentences, [*_doubts(figure_group, metric, chosen, [*roles])])
+    return Finding(subject, chosen, sentences, [*_warnings(figure_group, metric, chosen, [*roles])])
 
 
 def _criterion(figure_group: FigureGroup, chosen: Series, beaten: Sequence[Series]) -> str:
     name = f"val.{metric_of(figure_group.rule)}"
     criterion = figure_group.phrase(name)
     metric = MetricColumn.parse(name, chosen.row.info.metrics)
-    values = [[*by_seed(s.row, metric).values()] for s in (chosen, *beaten[:1])] if metric else []
+    values = [[*s.row.by_seed(metric).values()] for s in (chosen, *beaten[:1])] if metric else []
     if not (metric and all(values)):
         return criterion
     average, unit = AVERAGES[figure_group.layout.summary], "%" * metric.declared.in_percent
@@ -110,7 +109,7 @@ def _comparison(metric: MetricColumn, other: str, gap: float, lead: Interval | N
     return f"It {verb} {other}: {difference}."
 
 
-def _doubts(
+def _warnings(
     figure_group: FigureGroup, metric: MetricColumn, chosen: Series, others: Sequence[Series]
 ) -> Iterator[str]:
     rows = [series.row for series in (chosen, *others)]

@@ -40,13 +40,13 @@ class Display:
             self._logged_at[job.key] = time.monotonic()
             logger.info("at %d of %d: %s", done, total, job.label)
 
-    def ended(self, job: Work, status: str, remark: str) -> None:
+    def ended(self, job: Work, status: str, reason: str) -> None:
         self._ended += 1
         now = time.monotonic()
         seconds = now - self._started_at.get(job.key, now)
         line = f"[{self._ended}/{self._jobs}] {status} in {seconds:.0f} s: {job.label}"
         level = self.failure_level if status in ("failed", "diverged") else logging.INFO
-        logger.log(level, "%s", f"{line} ({remark})" if remark else line)
+        logger.log(level, "%s", f"{line} ({reason})" if reason else line)
 
     def _show_start(self, job: Work) -> None:
         logger.info("started: %s", job.label)

@@ -3,7 +3,7 @@
 from shortcutbench.config.run_settings import RunSettings
 from shortcutbench.config.tree import Location
 from shortcutbench.hashing import digest
-from shortcutbench.records.naming.flat import flatten
+from shortcutbench.records.flat import flatten
 from shortcutbench.train.trial import Trial
 
 Written = tuple[Location, str, str]

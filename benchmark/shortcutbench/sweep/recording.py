@@ -26,8 +26,9 @@ from shortcutbench.hashing import digest
 from shortcutbench.inputs.stage import InputStage
 from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.plugins.files import PluginFile
+from shortcutbench.records.config import TrialConfig, TrialIdentity
+from shortcutbench.records.flat import flatten
 from shortcutbench.records.formats import MetricDeclaration, Result, Selection, TrialInfo
-from shortcutbench.records.naming.flat import flatten
 from shortcutbench.records.predictions import (
     EVALUATION_GROUPS,
     EVIDENCE,
@@ -71,8 +72,8 @@ def describe(trial: Trial, true: DataCard, warnings: Sequence[str] = ()) -> Tria
     has_groups = bool(len(true.attributes) > 1 or true.environments or true.evaluation_groups)
     return TrialInfo(
         key=trial.key,
-        config=trial.values(),
-        identity=trial.identity(),
+        config=TrialConfig(trial.values()),
+        identity=TrialIdentity(trial.identity()),
         locations=locations,
         classes=list(trial.card.classes),
         groups=list(true.group_sizes["train"]),

@@ -30,14 +30,14 @@ def keep_weights(
 
 def find_twins(folder: SweepFolder, missing: Iterable[str]) -> dict[str, Record]:
     """By key, for those that have one: a finished record of the same training, with its weights."""
-    wanted = {key: folder.manifest.trials[key].training_key for key in missing}
+    wanted = {key: folder.manifest.trials[key].identity.training_key for key in missing}
     records = chain(folder.records(), folder.earlier_records()) if wanted else ()
     kept = (r for r in records if r.info.key not in wanted and (r.folder / EVALUATED).is_dir())
     twins = {}
     for record in kept:
         with suppress(InputError):
             if record.status() == "finished":
-                twins[record.info.training_key] = record
+                twins[record.info.identity.training_key] = record
     return {key: twins[training] for key, training in wanted.items() if training in twins}
 
 

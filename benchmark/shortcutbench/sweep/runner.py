@@ -70,8 +70,8 @@ class Runner:
         if failure:
             self.failures[job.key] = failure
         if job.key not in self._folder.manifest.trials:
-            remark = failure.message if failure and not failure.is_bad_input else ""
-            self._display.ended(job, failure.status if failure else "finished", remark)
+            reason = failure.message if failure and not failure.is_bad_input else ""
+            self._display.ended(job, failure.status if failure else "finished", reason)
         elif job.key in self._searcher.stopped_early:
             self._display.ended(job, "stopped", "behind the other configurations")
         else:

@@ -8,7 +8,6 @@ from shortcutbench.hashing import digest
 from shortcutbench.plugins.base import DIGEST_SUFFIX
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.formats import TrialInfo
-from shortcutbench.records.naming.flat import flatten
 from shortcutbench.records.naming.labels import settings_of
 
 
@@ -30,12 +29,11 @@ def explain_stale(folder: SweepFolder, missing: Iterable[str]) -> list[str]:
 
 def _settings(info: TrialInfo) -> str:
     """Without the hashes of files, whose changes are among the causes."""
-    return digest({k: v for k, v in flatten(info.config).items() if not k.endswith(DIGEST_SUFFIX)})
+    return digest({k: v for k, v in info.config.flat.items() if not k.endswith(DIGEST_SUFFIX)})
 
 
 def _metadata(info: TrialInfo) -> dict[str, Any]:
-    rules = info.identity["select"]
-    return settings_of(info) | {f"{rule}.version": version for rule, version in rules.items()}
+    return settings_of(info) | info.identity.rule_versions
 
 
 def _change(path: str, old: dict[str, Any], new: dict[str, Any]) -> str:

@@ -11,14 +11,12 @@ from shortcutbench.errors import InputError
 from shortcutbench.evaluate.metrics import compute_metrics
 from shortcutbench.evaluate.selection import Rule, Standing, validation_of
 from shortcutbench.evaluate.splits import score_split
+from shortcutbench.migrations import PARTS_TIES
 from shortcutbench.records.compact import CompactRecord
 from shortcutbench.records.formats import FORMAT
 from shortcutbench.records.predictions import read_predictions
 from shortcutbench.records.record import Record
 from shortcutbench.train.trial import Trial
-
-PARTS_TIES = 3
-"""The first format whose trials part tied steps by a second score."""
 
 
 def is_due(trial: Trial, record: Record) -> bool:

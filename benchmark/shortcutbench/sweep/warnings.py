@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable
 from functools import cache
-from pathlib import Path
 
 from shortcutbench.data.dataset import Dataset
 from shortcutbench.data.diagnostics import diagnostics
@@ -11,6 +10,7 @@ from shortcutbench.data.loading import load_data, true_data
 from shortcutbench.data.splits import Data
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.models.checkpoint_model import head_warnings
+from shortcutbench.preprocessing.warnings import keeping_warnings
 from shortcutbench.train.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -23,21 +23,13 @@ class PlanningWarnings:
         self._log_once = cache(lambda warning: logger.warning("%s", warning))
 
     def load(self, dataset: Dataset) -> Data:
-        """Keep what the dataset logs while it loads."""
-        recorder, loaders = _Recorder(), logging.getLogger("shortcutbench.datasets")
-        level = loaders.level
-        loaders.addHandler(recorder)
-        loaders.setLevel(min(loaders.getEffectiveLevel(), logging.WARNING))
-        try:
+        with keeping_warnings() as given:
             data = true_data(dataset, load_data(dataset))
-        finally:
-            loaders.removeHandler(recorder)
-            loaders.setLevel(level)
-        self._loaded[repr(dataset)] = data, recorder.sentences
+        self._loaded[repr(dataset)] = data, given
         return data
 
     def of(self, trial: Trial) -> list[str]:
-        data, logged = self._loaded[repr(trial.dataset)]
+        data, given = self._loaded[repr(trial.dataset)]
         model, of_data = trial.model, repr(trial.dataset)
         of_inputs = repr((of_data, model.backbone.identity(), model.size, model.head))
         self._find(of_data, lambda: diagnostics(data))
@@ -45,23 +37,10 @@ class PlanningWarnings:
             of_inputs,
             lambda: [*INPUT_TYPES[model.modality].warnings(data, model), *head_warnings(model)],
         )
-        return [*logged, *self._found[of_data], *self._found[of_inputs]]
+        return [*given, *self._found[of_data], *self._found[of_inputs]]
 
     def _find(self, key: str, find: Callable[[], Iterable[str]]) -> None:
         if key not in self._found:
             self._found[key] = [*find()]
             for warning in self._found[key]:
                 self._log_once(warning)
-
-
-class _Recorder(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.sentences: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        """Without folders, since tables and model cards leave this machine."""
-        sentence = record.getMessage()
-        for path in (arg for arg in record.args or () if isinstance(arg, Path)):
-            sentence = sentence.replace(str(path), path.name)
-        self.sentences.append(sentence)

@@ -37,7 +37,7 @@ class BackgroundMirror:
 
     def __init__(self, uri: str, experiment: str) -> None:
         configure_mlflow()
-        self._worker = Worker(uri, experiment)
+        self._worker = MirrorProcess(uri, experiment)
         self._is_open = False
         self.route: str | None = None
         """Afterwards: to the sweep's runs in MLflow's pages, if they are all there."""
@@ -66,7 +66,7 @@ class BackgroundMirror:
             self._worker.end()
 
 
-class Worker:
+class MirrorProcess:
     """The process, as the command sees it. It is sent calls of `Mirror`, and answers in lines."""
 
     def __init__(self, uri: str, experiment: str) -> None:

@@ -182,7 +182,7 @@ class Mirror:
             fresh = Run.of(runs.client.get_run(run.id))
             run.name, run.tags = fresh.name, fresh.tags
         update.tags |= {LABEL: name.rsplit(", seed ", 1)[0]} | description_tags(text, run.tags)
-        ours = rf"{re.escape(config['method']['name'])}(, [\w.]+=.*)?, seed {config['seed']}"
+        ours = rf"{re.escape(config.method)}(, [\w.]+=.*)?, seed {config.seed}"
         update.name = name if re.fullmatch(ours, run.name) else None
 
 

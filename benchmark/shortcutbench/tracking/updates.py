@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from shortcutbench.hashing import digest
+from shortcutbench.records.flat import show
 from shortcutbench.records.formats import Result, Status, TrialInfo
-from shortcutbench.records.naming.flat import flatten, show
 from shortcutbench.records.record import CONFIG, HISTORY, PREDICTIONS, RESULT, Record
 from shortcutbench.tracking.runs import Point, Run, Update, milliseconds
 
@@ -38,7 +38,7 @@ def _note_progress(update: Update, run: Run, record: Record) -> None:
     done = int(run.tags.get("mirrored_step", NOTHING_LOGGED))
     rows = [row for row in record.history() if row["step"] > done]
     if done < SETTINGS_LOGGED:
-        update.params = {_legal(k): show(v) for k, v in flatten(record.info.config).items()}
+        update.params = {_legal(k): show(v) for k, v in record.info.config.flat.items()}
         update.texts[CONFIG] = record.info.model_dump_json(indent=1)
     for row in rows:
         # Apart from the final metrics, since MLflow sums up a curve by its last point.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shortcutbench import migrations
 from shortcutbench.data.splits import Data
 from shortcutbench.evaluate.metrics import Metrics, compute_metrics
 from shortcutbench.evaluate.predictions import Mask
@@ -175,15 +176,14 @@ class Evaluator:
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
+        state = migrations.evaluator_state(state)
         snapshots = {fields["step"]: Snapshot(**fields) for fields in state["snapshots"]}
         for snapshot in snapshots.values():  # A metric may have been added or edited since.
             for split in snapshot.logits:
                 self._score(snapshot, split)
         for name, (_, step) in state["rules"].items():
             standing = Standing.of(self.rules[name], validation_of(snapshots[step].metrics))
-            self.choices[name] = KeptStep(
-                snapshots[step], standing, state.get("ties", {}).get(name)
-            )
+            self.choices[name] = KeptStep(snapshots[step], standing, state["ties"][name])
 
     def _keeps(self, snapshot: Snapshot) -> bool:
         size = sum(tensor.nbytes for tensor in snapshot.weights.values())

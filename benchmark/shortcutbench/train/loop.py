@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from shortcutbench import migrations
 from shortcutbench.data.splits import Codes, Data
 from shortcutbench.errors import DivergedError
 from shortcutbench.models.classifier import use_precision
@@ -182,6 +183,7 @@ class Loop:
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
+        state = migrations.loop_state(state)
         self.trainer._load_state(state["trainer"])
         load_method_state(self.method, self.model, state)
         self.batches.load_state(state["timetable"])

@@ -23,7 +23,7 @@ def method_state(method: Method, model: Classifier) -> dict[str, Any]:
 
 def load_method_state(method: Method, model: Classifier, state: dict[str, Any]) -> None:
     """After `setup`, whose objects are filled in place wherever others may refer to them."""
-    model.load_state_dict(state.get("added", {}), strict=False)
+    model.load_state_dict(state["added"], strict=False)
     for name, saved in state["method"].items():
         setattr(method, name, _restored(getattr(method, name, None), saved, model))
 

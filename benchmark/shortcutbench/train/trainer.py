@@ -185,7 +185,7 @@ class Trainer:
 
     def _load_state(self, state: dict[str, Any]) -> None:
         self.step, self.lr_scale = state["step"], state["lr_scale"]
-        self.decay_scale = state.get("decay_scale", 1.0)
+        self.decay_scale = state["decay_scale"]
         self.events = Counter(state["events"])
         self.measures, self.warnings = state["measures"], state["warnings"]
         for learner, saved in zip(self._learners, state["learners"], strict=True):

@@ -1,6 +1,5 @@
 """What the datasets share: from lists of examples to `Data`."""
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shortcutbench import Data, ImageFiles, InputError, Split
+from shortcutbench import Data, ImageFiles, InputError, Split, warn
 
 Row = Any
 """What `read_table` returns a list of."""
@@ -21,8 +20,6 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing", "2"), "test"),
 }
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 class Example(NamedTuple):
@@ -64,7 +61,7 @@ def list_folder(root: Path, folder: str, label: int, group: int) -> list[Example
         raise InputError(f"there are no images in {root / folder}. Unpack the whole archive.")
     if others := sorted({*listed} - {*names}):
         message = "%s: left unread what is no JPEG or PNG file (%d, such as %s)."
-        logger.warning(message, root / folder, len(others), others[0])
+        warn(message, root / folder, len(others), others[0])
     return [Example(f"{folder}/{name}", root / folder / name, label, group) for name in names]
 
 

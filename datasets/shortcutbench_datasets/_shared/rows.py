@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+from shortcutbench import warn
 from shortcutbench_datasets._shared.examples import Row
-from shortcutbench_datasets._shared.examples import logger as logger
 
 
 def kept(rows: list[Row], keep: Sequence[bool], reason: str) -> list[Row]:
@@ -24,4 +24,4 @@ def without_unknown_classes(
 def warn_of(action: str, rows: Sequence[Row], reason: str) -> None:
     first, count = rows[0], f"{len(rows):,} row{'s' * (len(rows) > 1)}"
     place = f"{first.unit} {first.line}"
-    logger.warning("%s: %s %s %s, the first on %s.", first.path, action, count, reason, place)
+    warn("%s: %s %s %s, the first on %s.", first.path, action, count, reason, place)

@@ -17,10 +17,10 @@ from shortcutbench import (
     Split,
     Vectors,
     read_columns,
+    warn,
 )
 from shortcutbench_datasets._shared.examples import SPLITS
 from shortcutbench_datasets._shared.holding_out import hold_out
-from shortcutbench_datasets._shared.rows import logger
 from shortcutbench_datasets.table.groups import (
     Grouping,
     Mask,
@@ -302,7 +302,7 @@ class TableDataset(Dataset):
         flaws = {name: self._rules.flaw(table[name].take(deciding)) for name in matched}
         if left_out := ", ".join(f"{name} ({flaw})" for name, flaw in flaws.items() if flaw):
             message = "%s: left out %.300s. To use a column, name it under `features`."
-            logger.warning(message, table.path, left_out)
+            warn(message, table.path, left_out)
         names = [*dict.fromkeys(names + [name for name in matched if not flaws[name]])]
         if self.features and not names:
             raise SettingError("features", f"only {left_out:.300} match. Name other columns.")
@@ -351,7 +351,7 @@ class TableDataset(Dataset):
             return stated
         if stated:
             message = "%s has no val split, so %.0f%% of train is held out as one."
-            logger.warning(message, self.path, 100 * self.val_share)
+            warn(message, self.path, 100 * self.val_share)
         shares = {"val": self.val_share, "test": 0 if stated else self.test_share}
         places = np.array(stated or ["train"] * len(grouping.codes), dtype=object)
         pool = np.flatnonzero(places == "train")

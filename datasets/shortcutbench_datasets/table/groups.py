@@ -8,8 +8,8 @@ from itertools import compress, product
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcutbench import ColumnRules, Data, DataTable, InputError
-from shortcutbench_datasets._shared.examples import by_class, logger
+from shortcutbench import ColumnRules, Data, DataTable, InputError, warn
+from shortcutbench_datasets._shared.examples import by_class
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -112,7 +112,7 @@ def in_order(table: DataTable, column: str, values: Values, in_test: Mask) -> Va
     if 0 < len(words) < len(names) / 2:
         first = table.places.line(int(np.argmax(codes == code_of[words[0]])))
         message = "%s: kept %r as a value of its own among %s's numbers, first on %s."
-        logger.warning(message, table.path, words[0], column, first)
+        warn(message, table.path, words[0], column, first)
     ranks = np.argsort([code_of[name] for name in names])
     return names, np.append(ranks, -1)[codes].astype(np.int64)
 

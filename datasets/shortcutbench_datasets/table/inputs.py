@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shortcutbench import ColumnRules, DataTable, ImageFiles, InputError, Texts, Vectors
+from shortcutbench import ColumnRules, DataTable, ImageFiles, InputError, Texts, Vectors, warn
 from shortcutbench_datasets._shared.holding_out import identities_of
-from shortcutbench_datasets._shared.rows import logger
 
 Inputs = ImageFiles | Texts | Vectors
 
@@ -31,7 +30,7 @@ def read_images(table: DataTable, column: str, folder: Path) -> ImageFiles:
         ]
     )
     if foreign:
-        logger.warning(
+        warn(
             "%s: no image is where the column %s says, so all are read from %s, without the %r "
             "that begins each path.",
             *(rows[0].path, column, folder, foreign),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shortcutbench import ColumnRules, DataTable, InputError
-from shortcutbench_datasets._shared.examples import SPLIT_NAMES, logger
+from shortcutbench import ColumnRules, DataTable, InputError, warn
+from shortcutbench_datasets._shared.examples import SPLIT_NAMES
 from shortcutbench_datasets.table.groups import NUMBER
 
 HELD_OUT = r"(test|val|valid|validation|dev)"
@@ -30,10 +30,10 @@ def splits_of(table: DataTable, column: str, any_name: bool) -> list[str]:
             )
         if (first := spellings.setdefault(place, name)) != name:
             message = "%s: the splits %r and %r are merged, as %s."
-            logger.warning(message, table.places.path(written.index(name)), first, name, place)
+            warn(message, table.places.path(written.index(name)), first, name, place)
         if place != "train" and "train" in place:
             message = "%s: the split %r is only scored. To train on it, make it part of train."
-            logger.warning(message, table.places.path(written.index(name)), name)
+            warn(message, table.places.path(written.index(name)), name)
     return [places[name] for name in written]
 
 

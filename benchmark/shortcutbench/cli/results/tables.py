@@ -158,7 +158,7 @@ def report(
 
 def _choices(context: typer.Context) -> dict[str, Any]:
     """The keys of a `table` block that the options give."""
-    from shortcutbench.report.layout import Layout
+    from shortcutbench.analysis.layout import Layout
 
     options = dict(context.params)
     options["rows"] = [*(options["rows"] or ())] or None

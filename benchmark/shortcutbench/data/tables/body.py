@@ -1,6 +1,5 @@
 """The rows under a header, without the rows of units and totals that spreadsheets have."""
 
-import logging
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -17,12 +16,12 @@ from shortcutbench.markup import without_formula_guard
 from shortcutbench.preprocessing.columns.cells import NO_NUMBER
 from shortcutbench.preprocessing.columns.column import DecimalMark, Places, Source
 from shortcutbench.preprocessing.columns.numerals import Numerals, decimal_mark
+from shortcutbench.preprocessing.warnings import warn
 
 SAMPLED_CELLS = 20_000
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 Cells = NDArray[np.object_]
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 def table_under(
@@ -36,7 +35,7 @@ def table_under(
     decimal = decimal_mark(map(str.strip, sample.flat), usual.get(header.delimiter, "."))
     is_total = len(rows) > 2 and _gives_totals(rows[-1], rows[is_unit:-1], decimal)
     for at, what in [(0, "units")] * is_unit + [(-1, "totals")] * is_total:
-        logger.warning("%s: skipped the %s on %s %d.", source.path, what, source.unit, lines[at])
+        warn("%s: skipped the %s on %s %d.", source.path, what, source.unit, lines[at])
     kept = slice(is_unit, len(rows) - is_total)
     # `bench predict` puts a quote before text that a spreadsheet would run as a formula.
     is_ours = "prediction" in header.names and any("probability." in n for n in header.names)

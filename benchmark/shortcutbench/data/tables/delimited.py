@@ -5,7 +5,6 @@ error. DuckDB silently skips the first rows, or reads one column, where rows dif
 """
 
 import csv
-import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,12 +16,12 @@ from shortcutbench.data.tables.lines import read_lines
 from shortcutbench.data.tables.wanted import Wanted
 from shortcutbench.errors import InputError
 from shortcutbench.preprocessing.columns.column import Source
+from shortcutbench.preprocessing.warnings import mention, warn
 
 QUOTED = r'"(?:[^"]|"")*+"'
 MAX_CELL_LENGTH = 2**26
 
 Cells = Iterator[tuple[int, list[str]]]
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 def read_delimited(path: Path, wanted: Wanted) -> DataTable:
@@ -33,7 +32,7 @@ def read_delimited(path: Path, wanted: Wanted) -> DataTable:
     header = find_header(path, lines, wanted)
     wanted.find(header.names, lambda at: None, f"{path}, line {header.line}", "a header")
     if not wanted.titled and "".join(lines[: max(0, header.line - 1)]).strip(' ,;\t"'):
-        logger.info("%s: skipped what is above the header, on line %d.", path, header.line)
+        mention("%s: skipped what is above the header, on line %d.", path, header.line)
     is_unquoted = header.delimiter == "\t" and not _is_quoted(path, lines, header)
     parsed = _split_at_tabs(lines, header) if is_unquoted else _parse_quoted(path, lines, header)
     kept, numbers, broken, repeated = [], [], [], []
@@ -55,7 +54,7 @@ def read_delimited(path: Path, wanted: Wanted) -> DataTable:
     for reason, dropped in reasons.items():
         if dropped:
             message = "%s: dropped %d rows %s, the first on line %d."
-            logger.warning(message, path, len(dropped), reason, dropped[0])
+            warn(message, path, len(dropped), reason, dropped[0])
     return table_under(header, kept, numbers, Source(path), wanted)
 
 

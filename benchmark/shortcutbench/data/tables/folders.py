@@ -1,6 +1,5 @@
 """A folder of tables, or of images in a folder for each class, as one table."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,11 +15,10 @@ from shortcutbench.data.tables.wanted import MissingColumnError, Wanted
 from shortcutbench.data.tables.workbook import WORKBOOK_SUFFIXES
 from shortcutbench.errors import InputError
 from shortcutbench.preprocessing.columns.column import Places, Source
+from shortcutbench.preprocessing.warnings import warn
 
 PACKED_SUFFIXES = (".arrow", ".zip", ".tar", ".bz2", ".xz", ".zst")
 DESCRIPTIONS = ("README.md", "dataset_info.json", "dataset_infos.json")
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 def files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -53,7 +51,7 @@ def read_folder(folder: Path, wanted: Wanted) -> list[DataTable]:
     if unread := _unread(folder, [file for file in files if file not in reader.used], parts):
         count = f"{len(unread):,} of its {len(files):,} files"
         names = ", ".join(repr(str(file.relative_to(folder))) for file in unread[:3])
-        logger.warning("%s: left %s unread, such as %s.", folder, count, names)
+        warn("%s: left %s unread, such as %s.", folder, count, names)
     return parts
 
 

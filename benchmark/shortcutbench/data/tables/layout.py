@@ -1,11 +1,11 @@
 """The split that each of a folder's files belongs to, by the folder's own layout."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shortcutbench.errors import InputError
+from shortcutbench.preprocessing.warnings import warn
 
 USUAL_SPLITS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
 TRAIN = re.compile(r"train(ing)?([_-]?\d+)?")
@@ -14,8 +14,6 @@ SHARD = re.compile(r"-\d+-of-\d+.*")
 
 Layout = dict[str, list[Path]]
 """Each split's files. A folder without splits has one, whose name is empty."""
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 def layout_of(folder: Path, places: Mapping[Path, Sequence[str]]) -> Layout:
@@ -81,4 +79,4 @@ def _rank(split: str) -> tuple[int, str]:
 def _warn_if_pooled(folder: Path, places: Mapping[Path, Sequence[str]]) -> None:
     if len(kinds := sorted({"/".join(parts) or "." for parts in places.values()})) > 1:
         message = "%s: %d of its folders or tables are read as one, such as %r and %r."
-        logger.warning(message, folder, len(kinds), *kinds[:2])
+        warn(message, folder, len(kinds), *kinds[:2])

@@ -1,20 +1,18 @@
 """The lines of a text file, gzipped or not."""
 
 import gzip
-import logging
 import zlib
 from pathlib import Path
 
 import chardet
 
 from shortcutbench.errors import InputError, summarize
+from shortcutbench.preprocessing.warnings import warn
 
 MAX_TEXT_BYTES = 2**32
 """Counted after unpacking, since a small gzip file can otherwise fill the memory."""
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 """A table has too few letters to tell further code pages apart: São Paulo would pass for Czech."""
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -46,7 +44,7 @@ def _read_bytes(path: Path) -> bytearray:
 def _decoded(content: bytearray, path: Path) -> str:
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
     if (encoding := found["encoding"] or "utf-8") == "Windows-1252":
-        logger.warning("%s is read as %s. If that garbles it, save it as UTF-8.", path, encoding)
+        warn("%s is read as %s. If that garbles it, save it as UTF-8.", path, encoding)
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:

@@ -1,27 +1,25 @@
 """The models that sweeps kept, and the sets of them that differ only in their seed."""
 
-import logging
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shortcutbench.analysis.comparable import by_validation_groups
 from shortcutbench.analysis.ranking import standing_by, standing_of
 from shortcutbench.analysis.rows import read_rows
 from shortcutbench.errors import InputError, suggest
 from shortcutbench.evaluate.selection import Standing, validation_of
+from shortcutbench.records.flat import Flat
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.formats import Result, Selection, TrialInfo
-from shortcutbench.records.naming.labels import Flat, settings_of, trial_names
+from shortcutbench.records.naming.labels import settings_of, trial_names
 from shortcutbench.records.naming.patterns import matches
 from shortcutbench.records.record import WEIGHTS, Record
 from shortcutbench.records.trials import TrialState
 from shortcutbench.records.warnings import all_warnings
-
-logger = logging.getLogger(__name__)
 
 
 class Mixed(NamedTuple):
@@ -70,12 +68,11 @@ class Candidate:
 
     def network(self, varied: str) -> list[Any]:
         """What models must share if only their weights are to be swapped."""
-        info, settings, share = self.record.info, self.settings, self.result.trainable_share
-        method = None if varied == "method" else (settings["method"], repr(info.variant_of))
+        info, share = self.record.info, self.result.trainable_share
+        method = None if varied == "method" else (info.config.method, repr(info.variant_of))
         # A plugin backbone's frozen weights are not stored, but drawn again from the seed.
-        is_redrawn = "model.backbone.version" in settings and share is not None and share < 1
-        seed = settings["seed"] if is_redrawn else None
-        return [info.identity["model"], settings.get("train.precision"), method, seed]
+        is_redrawn = info.identity.has_seeded_backbone and share is not None and share < 1
+        return [info.identity.network, info.config.precision, method, is_redrawn and [info.seed]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +85,14 @@ class Alternative:
     lost: int
     """How many of its row's seeds it lacks: they failed, or only a search's winner got them."""
 
+    def infos(self) -> list[TrialInfo]:
+        return [model.record.info for model in self.models]
+
 
 def find_alternatives(
     sweeps: Sequence[SweepFolder], rows: Sequence[str], keys: Sequence[str], rule: str | None
-) -> list[Alternative]:
-    """Of the trials that match one of `rows`, one of `keys` and `rule`, where such are given."""
+) -> tuple[list[Alternative], list[str]]:
+    """Of the trials that match `rows`, `keys` and `rule`, where given; and any warnings."""
     all_rows = [*read_rows(sweeps)]
     sweep_of = {key: sweep for sweep in sweeps[::-1] for key in sweep.manifest.trials}
     # A key may also name a trial of an earlier sweep into the same folder.
@@ -107,8 +107,8 @@ def find_alternatives(
     finished = [key for key in names if trials[key].status == "finished"]
     if not finished:
         raise InputError(f"no trial in {sweeps[0].path} has finished. Run its sweep first.")
-    if unfinished := len(names) - len(finished):
-        logger.warning("%d of %d trials did not finish, and are left out.", unfinished, len(names))
+    unfinished = len(names) - len(finished)
+    warning = f"{unfinished} of {len(names)} trials did not finish, and are left out."
     wanted = _wanted(trials, {key: names[key] for key in finished}, rows, keys)
 
     found = []
@@ -126,7 +126,7 @@ def find_alternatives(
         raise InputError(f"--select: no step was kept by {rule!r}. {suggest(rule, rules)}")
     found = [own for own in found if rule in (None, own.rule)]
     _check_same_data(found)
-    return found
+    return found, [warning] * bool(unfinished)
 
 
 def _wanted(
@@ -158,8 +158,8 @@ def _settings(info: TrialInfo) -> Flat:
 
 
 def _check_same_data(alternatives: Sequence[Alternative]) -> None:
-    settings = [own.models[0].settings for own in alternatives]
-    data = {own["dataset.fingerprint"]: own["dataset"] for own in settings}
+    infos = [own.infos()[0] for own in alternatives]
+    data = {info.fingerprint: info.config.dataset for info in infos}
     if len(data) > 1:
         listed = ", ".join(f"{name} (fingerprint={code})" for code, name in data.items())
         raise InputError(
@@ -169,18 +169,8 @@ def _check_same_data(alternatives: Sequence[Alternative]) -> None:
 
 
 def check_same_groups(alternatives: Sequence[Alternative]) -> None:
-    """A source infers groups anew for each seed, so rows are comparable if their seeds' are."""
-    first = alternatives[0].models[0]
-    by_seed: dict[object, set[str]] = defaultdict(set)
-    sources = set()
-    for model in (model for own in alternatives for model in own.models):
-        info = model.record.info
-        by_seed[model.settings["seed"] if info.inferred_groups else None].add(
-            info.validation_groups
-        )
-        sources.add(model.settings["groups"])
-    if len(sources) > 1 or any(len(groups) > 1 for groups in by_seed.values()):
-        own = first.settings
+    if len(by_validation_groups(alternatives, Alternative.infos)) > 1:
+        own = alternatives[0].models[0].settings
         known = [f"val={own[key]}" for key in ["dataset.known_attributes.val"] if key in own]
         pattern = ", ".join([f"groups={own['groups']}", *known])
         raise InputError(

@@ -22,7 +22,7 @@ def rules_for_mix(
     for own in alternatives:
         infos = [model.record.info for model in own.models]
         if infos[0].variant_of and not infos[0].evaluation_groups:
-            runs = repr([info.identity | {"variant": None} for info in infos])
+            runs = (*(info.identity.run_key for info in infos),)
             found[runs, *(model.selection.step for model in own.models)] = own
     return [
         replace(own, row=(own.row, n), models=[*models])

@@ -1,19 +1,19 @@
 """What `bench pick` gives at a few averages, as a table for the report."""
 
-import logging
 import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from shortcutbench.analysis.columns import MetricColumn, quantity
 from shortcutbench.errors import InputError
 from shortcutbench.export.pick.candidates import Candidate
 from shortcutbench.export.pick.trade_off import ROUNDING, TradeOff
+from shortcutbench.records.config import GIVEN
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.naming.labels import settings_of, trial_names
 from shortcutbench.records.warnings import trial_warnings
-from shortcutbench.report.columns import MetricColumn, quantity
 from shortcutbench.report.figures.figure_group import FigureGroup
 from shortcutbench.report.tables.cells import Cell, Column, Line, Table
 
@@ -25,12 +25,9 @@ TITLE = "Which model to ship"
 def picks_table(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> Table:
     patterns, rule = _patterns(sweeps, figure_group), figure_group.layout.select
     try:
-        logging.disable(logging.WARNING)  # The tables have named the missing trials already.
         trade_off = TradeOff.find(sweeps, by=FRONT_METRIC, rows=patterns, select=rule)
     except InputError as error:
         return Table(f"bench pick cannot choose here: {error}", [], [], title=TITLE)
-    finally:
-        logging.disable(logging.NOTSET)
     command = ["bench", "pick", *(_as_typed(sweep.path) for sweep in sweeps)]
     command += [word for pattern in patterns for word in ("--rows", pattern)]
     command += ["--select", rule] if rule else []
@@ -81,8 +78,8 @@ def _patterns(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> list[
         for path in ("dataset.fingerprint", "model.backbone")
         if any(trial[path] != own[path] for trial in trials)
     ]
-    sources = {series.row.settings["groups"] for series in figure_group.series}
-    terms += ["groups=given"] * ("given" in sources and len(sources) > 1)
+    sources = {series.row.config.groups for series in figure_group.series}
+    terms += [f"groups={GIVEN}"] * (GIVEN in sources and len(sources) > 1)
     patterns = (", ".join(filter(None, [row, *terms])) for row in figure_group.layout.rows or [""])
     return [*filter(None, patterns)]
 

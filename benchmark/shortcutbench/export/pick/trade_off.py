@@ -24,8 +24,8 @@ from shortcutbench.export.pick.candidates import (
     check_same_groups,
     find_alternatives,
 )
+from shortcutbench.records.flat import show
 from shortcutbench.records.folder import SweepFolder, table_block
-from shortcutbench.records.naming.flat import show
 from shortcutbench.records.naming.patterns import paths_of
 
 ROUNDING = 1e-9
@@ -42,6 +42,8 @@ class TradeOff:
     average: Average
     minimum: float = 0
     summary: str = "mean"
+    gaps: Sequence[str] = ()
+    """Warnings about trials that could not take part."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.minimum <= 1:
@@ -63,7 +65,7 @@ class TradeOff:
         select: str | None = None,
     ) -> Self:
         """The keywords are the flags of `bench pick`."""
-        found = find_alternatives(sweeps, rows, trial, select)
+        found, gaps = find_alternatives(sweeps, rows, trial, select)
         criterion = by or _own_rule(found, select)
         if min_average or compares_on_groups(criterion):
             check_same_groups(found)
@@ -80,7 +82,7 @@ class TradeOff:
                 f"--by. {suggest(criterion, known)}"
             )
         summary = table_block(sweeps).get("summary", "mean")
-        return cls(ranked, criterion, weighing, min_average, summary)
+        return cls(ranked, criterion, weighing, min_average, summary, gaps)
 
     def __str__(self) -> str:
         condition = f" with {self.average} of at least {self.minimum:g}" if self.minimum else ""
@@ -172,10 +174,11 @@ class TradeOff:
         """The model's own, and those of the comparison."""
         halved = [c for c in self._models if c.record.info.trains_on_validation]
         if not 0 < len(halved) < len(self._models):
-            return model.warnings
-        methods = " and ".join(dict.fromkeys(c.settings["method"] for c in halved))
+            return [*model.warnings, *self.gaps]
+        methods = " and ".join(dict.fromkeys(c.record.info.config.method for c in halved))
         return [
             *model.warnings,
+            *self.gaps,
             f"{methods} trained on half of the validation split and was scored on the other half, "
             "while the other models were scored on all of it. Scores on fewer examples are "
             "noisier, and so win more often by chance.",

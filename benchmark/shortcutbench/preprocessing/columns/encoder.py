@@ -1,6 +1,5 @@
 """A table's numeric and categorical columns, as vectors."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,11 +16,10 @@ from shortcutbench.preprocessing.columns.column import Column, Notation, Places
 from shortcutbench.preprocessing.columns.dates import show_number
 from shortcutbench.preprocessing.columns.names import find_names, missing_rows
 from shortcutbench.preprocessing.columns.numbers import to_numbers
+from shortcutbench.preprocessing.warnings import warn
 
 SERIAL_DAYS = (3000, 100_000)
 """From 1908 to 2173. Other numbers, such as 2024 and 20240131, are no counts of days."""
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 class NumericColumn(BaseModel):
@@ -44,7 +42,7 @@ class NumericColumn(BaseModel):
         missing = np.isnan(numbers)
         if missing.any() and not self.flags_missing:
             first = int(missing.argmax())
-            logger.warning(
+            warn(
                 "%s: %s has no number in %d rows, the first on %s, though every training row "
                 "has one. They get the training rows' mean.",
                 *(column.places.path(first), column.name, missing.sum(), column.places.line(first)),
@@ -101,7 +99,7 @@ class CategoricalColumn(BaseModel):
         if self.loose and (codes < 0).any():
             codes = np.where(codes < 0, self._for_missing(column), codes)
         if len(unseen := np.flatnonzero(codes < 0)):
-            logger.warning(
+            warn(
                 "%s: no training row has the %s of %d rows, such as %r on %s. "
                 "They count as none of its categories.",
                 *(column.places.path(unseen[0]), column.name, len(unseen), column.text(unseen[0])),

@@ -1,6 +1,5 @@
 """A column of classes, attribute values or categories."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -14,12 +13,11 @@ from shortcutbench.preprocessing.columns.cells import (
     spelling_key,
 )
 from shortcutbench.preprocessing.columns.column import Codes, Column, Mask, Selection
+from shortcutbench.preprocessing.warnings import warn
 
 MAX_LISTED = 5
 MAX_CASELESS_LETTERS = 5
 """With more, a column of single letters is taken for an alphabet, in which a is not A."""
-
-logger = logging.getLogger("shortcutbench.datasets")
 
 
 class Names(NamedTuple):
@@ -109,7 +107,7 @@ def _warn_of_merges(column: Column, cells: Sequence[str], names: Sequence[str]) 
     pairs = [(firsts.setdefault(n, c), c) for c, n in zip(cells, names, strict=True) if n]
     if merged := [f"{first!r} with {cell!r}" for first, cell in pairs if first != cell]:
         more = f", and {len(merged) - MAX_LISTED:,} more" if merged[MAX_LISTED:] else ""
-        logger.warning(
+        warn(
             "%s: in %s, spellings of one value are merged: %s%s. Rename any that are different.",
             *(column.places.path(), column.name, ", ".join(merged[:MAX_LISTED]), more),
         )

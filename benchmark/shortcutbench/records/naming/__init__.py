@@ -1,1 +1,1 @@
-"""Settings as flat paths, the labels made of them, and the patterns that match those."""
+"""The labels that are made of a trial's settings, and the patterns that match those."""

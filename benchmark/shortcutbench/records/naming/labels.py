@@ -4,28 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from shortcutbench.records.flat import Flat, show, show_briefly
 from shortcutbench.records.formats import TrialInfo
-from shortcutbench.records.naming.flat import flatten, show, show_briefly
-
-Flat = dict[str, Any]
 
 
 def settings_of(info: TrialInfo) -> Flat:
     """The settings but the seed, and what else can make equal settings give other numbers."""
-    settings = flatten(info.config)
+    config = info.config
+    settings = config.flat | {"train.sampler": config.sampler, "groups": config.groups}
     del settings["seed"]
-    settings.setdefault("train.sampler", "own")
-    settings.setdefault("groups", "given")
     if not settings.keys() & {"train.steps", "train.epochs"}:
         # As a name for the block, this keeps its few keys from being compared with other rows'.
         settings["train"] = "no steps"
-    identity = flatten(info.identity)
-    return settings | {
-        "dataset.fingerprint": identity["data"],
-        "model.backbone.revision": identity["model.backbone"],
-        "numerics": identity["numerics"],
-        **{path: value for path, value in identity.items() if path.endswith(".version")},
-    }
+    return settings | info.identity.versions
 
 
 def distinguishing(rows: Sequence[Flat]) -> list[Flat]:
@@ -74,6 +65,6 @@ def trial_names(infos: Sequence[TrialInfo]) -> dict[str, str]:
         own.pop("method", None)
         if sampler_follows_method:
             own.pop("train.sampler", None)
-        parts = [info.config["method"]["name"], *assignments(own), f"seed {info.seed}"]
+        parts = [info.config.method, *assignments(own), f"seed {info.seed}"]
         names[info.key] = ", ".join(parts)
     return names

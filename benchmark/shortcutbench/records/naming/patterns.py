@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from shortcutbench.records.naming.flat import show, show_briefly
+from shortcutbench.records.flat import show, show_briefly
 
 NAMED = ("method", "model.tuning", "dataset", "model.backbone", "groups")
 """The settings that a bare word can name."""

@@ -1,7 +1,7 @@
 """The rows that belong in one figure: those on the same data and backbone, under the same rule."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, combinations
@@ -9,27 +9,26 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
+from shortcutbench.analysis.baselines import DEFAULT_BASELINE, baseline_of
+from shortcutbench.analysis.columns import USUAL_METRICS, MetricColumn, quantity, selected_step
+from shortcutbench.analysis.comparable import by_validation_groups
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.analysis.ranking import compares_on_groups
 from shortcutbench.analysis.rows import Configuration, ResultRow, choose
+from shortcutbench.records.flat import Flat
 from shortcutbench.records.formats import TrialInfo
-from shortcutbench.records.naming.labels import Flat, assignments, distinguishing
+from shortcutbench.records.naming.labels import assignments, distinguishing
 from shortcutbench.records.naming.patterns import matches
-from shortcutbench.report.columns import USUAL_METRICS, MetricColumn, quantity, selected_step
 from shortcutbench.report.figures.fonts import wrapped
-from shortcutbench.report.figures.series import Series, best_first, by_validation_groups
+from shortcutbench.report.figures.series import Series, best_first
 from shortcutbench.report.figures.style import COLOURS
 from shortcutbench.report.labels import numbered, setting_name, slug, without
-from shortcutbench.report.layout import Layout
 from shortcutbench.report.naming import row_labels
-from shortcutbench.report.tables.arrangement import likeness
-from shortcutbench.report.tables.metadata import default_split
 
 KNOWN, CHALLENGE = "val.acc", "test.acc"
 MAX_METRICS = 3
 MAX_GROUPS = len(COLOURS) - 1
 MAX_NAMED_GROUPS = 12
-BASELINE = "erm"
-ON_THE_SAME_TEST_DATA = ("dataset.correlation.", "dataset.known_attributes.")
 
 
 @dataclass(frozen=True)
@@ -115,17 +114,18 @@ class FigureGroup:
     def rankings(self, rows: Sequence[Series]) -> list[list[Series]]:
         """The sets whose validation scores can be compared, each with its best row first."""
         scored = [series for series in rows if series.row.selections]
-        pools = by_validation_groups(scored) if compares_on_groups(self.rule) else [scored]
+        pools = [scored]
+        if compares_on_groups(self.rule):
+            pools = by_validation_groups(scored, Series.infos)
         summary = self.layout.summary
         return [sorted(p, key=lambda s: s.row.rank(summary), reverse=True) for p in pools if p]
 
-    def baseline_of(self, series: Series) -> Series | None:
-        """The matching row that is most like it, among those on the same training data."""
-        pattern, task = self.layout.baseline or BASELINE, series.row.task
-        found = [
-            s for s in chain(*self.tasks) if s.row.task == task and matches(pattern, s.settings)
-        ]
-        return max(found, key=lambda s: (s is series, likeness(series.row, s.row)), default=None)
+    def baseline_of(self, series: Series, among: Iterable[Series] | None = None) -> Series | None:
+        """Of the rows with a result on the same task, or of those of them that are given."""
+        rivals = self.series if among is None else among
+        by_row = {s.row: s for s in rivals if s.row.task == series.row.task and s.row.selections}
+        found = baseline_of(series.row, by_row, self.layout.baseline or DEFAULT_BASELINE)
+        return by_row[found] if found else None
 
     @property
     def c_note(self) -> str:
@@ -228,30 +228,28 @@ def figure_groups_of(
         if (rule := layout.select or info.first_rule) in info.kept_rules:
             row = choose(configurations, rule)
             if not layout.rows or any(matches(pattern, row.compared) for pattern in layout.rows):
-                blocks[repr(_ground(row))].append(row)
-    grounds = [_ground(rows[0]) for rows in blocks.values()]
-    stems = [f"{slug(ground['dataset'])}-{slug(ground['model.backbone'])}" for ground in grounds]
+                blocks[row.task.family, rule].append(row)
+    shared = [*map(_shared, blocks.values())]
+    stems = [f"{slug(own['dataset'])}-{slug(own['model.backbone'])}" for own in shared]
     figure_groups = []
-    for rows, ground, stem in zip(blocks.values(), grounds, numbered(stems, "{}-{}"), strict=True):
-        labels = row_labels(
-            [{"method": row.settings["method"]} | row.compared for row in rows], layout
-        )
+    for rows, own, stem in zip(blocks.values(), shared, numbered(stems, "{}-{}"), strict=True):
+        labels = row_labels([{"method": row.config.method} | row.compared for row in rows], layout)
         series = [*map(Series, rows, labels, range(len(rows)))]
-        tunings = {row.settings["model.tuning"] for row in rows}
-        title = ", ".join([*_names(ground, grounds), *(tunings if len(tunings) == 1 else ())])
-        info, rule, split = rows[0].info, rows[0].rule, default_split(rows[0])
+        tunings = {row.config.tuning for row in rows}
+        title = ", ".join([*_names(own, shared), *(tunings if len(tunings) == 1 else ())])
+        info, rule, split = rows[0].info, rows[0].rule, rows[0].reported_split
         figure_groups.append(FigureGroup(title, stem, series, info, rule, split, layout))
     return figure_groups
 
 
-def _ground(row: ResultRow) -> Flat:
-    backbone = ("model.backbone", "model.backbone.revision")
-    shared = {k: v for k, v in row.settings.items() if k.startswith("dataset") or k in backbone}
-    shared = {k: v for k, v in shared.items() if not k.startswith(ON_THE_SAME_TEST_DATA)}
-    return shared | {"select": row.rule}
+def _shared(rows: Sequence[ResultRow]) -> Flat:
+    """The settings of the data and the backbone that can tell these rows from other figures'."""
+    paths = (p for p in rows[0].settings if p.startswith("dataset") or p == "model.backbone")
+    own = {path: rows[0].settings[path] for path in paths} | {"select": rows[0].rule}
+    return without(own, "dataset.correlation", "dataset.known_attributes")
 
 
-def _names(ground: Flat, grounds: Sequence[Flat]) -> list[str]:
-    names = [ground["dataset"], ground["model.backbone"]]
-    namesakes = [other for other in grounds if [other["dataset"], other["model.backbone"]] == names]
-    return [*names, *assignments(distinguishing(namesakes)[namesakes.index(ground)])]
+def _names(own: Flat, all_shared: Sequence[Flat]) -> list[str]:
+    names = [own["dataset"], own["model.backbone"]]
+    namesakes = [o for o in all_shared if [o["dataset"], o["model.backbone"]] == names]
+    return [*names, *assignments(distinguishing(namesakes)[namesakes.index(own)])]

@@ -12,7 +12,8 @@ from typing import TypeVar
 from shortcutbench.analysis.ranking import Rank
 from shortcutbench.analysis.rows import ResultRow, rank_key
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.records.naming.labels import Flat
+from shortcutbench.records.flat import Flat
+from shortcutbench.records.formats import TrialInfo
 from shortcutbench.records.record import HISTORY, Record
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,9 @@ class Series:
     @property
     def settings(self) -> Flat:
         return self.row.compared
+
+    def infos(self) -> list[TrialInfo]:
+        return [trial.info for trial in self.row.chosen]
 
     @property
     def is_complete(self) -> bool:
@@ -92,19 +96,11 @@ class Series:
         return self.label if seeds == asked else f"{self.label} ({seeds} of {asked} seeds)"
 
 
-def by_validation_groups(rows: Sequence[Series]) -> list[list[Series]]:
-    """The sets that were validated on the same groups. The true groups lead, if rows share them."""
-    pools = defaultdict(list)
-    for series in rows:
-        pools[series.row.info.validation_groups].append(series)
-    return [pools[own] for own in sorted(pools, key=lambda own: (len(pools[own]) < 2, bool(own)))]
-
-
 def best_first(rows: Sequence[Series]) -> list[Series]:
     """Each method's best row by validation, then each one's second best, and so on."""
     by_method = defaultdict(list)
     for series in sorted(rows, key=lambda series: series.rank_key, reverse=True):
-        by_method[series.row.settings["method"]].append(series)
+        by_method[series.row.config.method].append(series)
     return interleave(by_method.values())
 
 

@@ -13,10 +13,10 @@ import jinja2
 from markupsafe import Markup
 from PIL import Image
 
+from shortcutbench.analysis.columns import METADATA
 from shortcutbench.analysis.rows import ResultRow, merge_rows, read_rows
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.report.build import figures_layout, layout_of, tabulate
-from shortcutbench.report.columns import METADATA
 from shortcutbench.report.figures.figure_group import CaptionedFigure, FigureGroup, figure_groups_of
 from shortcutbench.report.figures.gallery import figures_of, render_figures
 from shortcutbench.report.figures.kinds.convergence import convergence_table
@@ -124,14 +124,14 @@ def _examples(
 def _texts(tables: Sequence[Table], sections: Sequence[Section]) -> Iterator[str]:
     """Where the page may use a term."""
     for table in (*tables, *(table for section in sections for table in section.tables.values())):
-        yield from (table.caption, *table.notes, *(column.title for column in table.columns))
+        yield from (table.caption, *table.all_notes, *(column.title for column in table.columns))
         for line in table.lines:
             for column, cell in zip(table.columns, line.cells, strict=True):
                 yield cell.text.partition(",")[0] if column.title == "Sampler" else cell.text
     for section in sections:
         yield from map(section.figure_group.phrase, section.figure_group.metrics)
         yield from (f"{figure.title} {figure.caption}" for figure in section.figures.values())
-        yield from (text for own in section.findings for text in own.sentences + own.doubts)
+        yield from (text for own in section.findings for text in own.sentences + own.warnings)
 
 
 def _reading_order(table: Table) -> list[int]:
@@ -156,7 +156,7 @@ def _sharing_tables(sweeps: Sequence[SweepFolder]) -> list[list[SweepFolder]]:
     """Sweeps share a table if they have the same datasets and ask for the same layout."""
     alike = defaultdict(list)
     for sweep in sweeps:
-        datasets = {info.dataset for info in sweep.manifest.trials.values()}
+        datasets = {info.config.dataset for info in sweep.manifest.trials.values()}
         alike[repr(sweep.manifest.table), frozenset(datasets)].append(sweep)
     return [*alike.values()]
 

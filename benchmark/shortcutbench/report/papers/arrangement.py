@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from shortcutbench.analysis.columns import METADATA, MetricColumn
+from shortcutbench.analysis.layout import Layout
+from shortcutbench.analysis.published.tables import PaperRow, PaperTable, Task
 from shortcutbench.analysis.rows import ResultRow
 from shortcutbench.records.naming.patterns import matches, paths_of, terms
-from shortcutbench.report.columns import METADATA, MetricColumn
-from shortcutbench.report.layout import Layout
 from shortcutbench.report.naming import part_name, with_settings
 from shortcutbench.report.papers.comparability import MEANING, mismatches
-from shortcutbench.report.published.tables import PaperRow, PaperTable, Task
 from shortcutbench.report.tables.arrangement import (
     COMPARABLE,
     SOURCE,
@@ -35,13 +35,13 @@ def arrange_as(paper: PaperTable, rows: Sequence[ResultRow], layout: Layout) -> 
         for place in found[row.title]
         for path in paths_of(key, place.row.compared)
     }
-    paths, asides = telling_apart(places, said)
+    paths, warnings = telling_apart(places, said)
     labels = [_labels(place, own, layout) for place, own in zip(places, paths, strict=True)]
     ours = share_lines(places, labels)
 
     entries: list[Entry] = []
     reasons: list[str] = []
-    remarks: list[str] = []
+    notes: list[str] = []
     for row in paper.rows:
         own = [entry for entry in ours if entry.labels["Method"] == row.title]
         if not own and (layout.rows or not row.figures.keys() & tasks.keys()):
@@ -53,16 +53,18 @@ def arrange_as(paper: PaperTable, rows: Sequence[ResultRow], layout: Layout) -> 
                 Entry({"Method": row.title}, metadata={METADATA["seeds"]: "not run"})
             ]
     if left_out := len(rows) - len({place.row for place in places}):
-        asides.append(f"This layout leaves out {left_out} of our rows; --layout plain has all.")
+        warnings.append(f"This layout leaves out {left_out} of our rows; --layout plain has all.")
     if layout.published:
-        remarks += [f"Published figures: {paper.source}, {paper.title}.", *paper.remarks]
-        remarks += [MEANING, *dict.fromkeys(reasons)] if places else []
+        notes += [f"Published figures: {paper.source}, {paper.title}.", *paper.notes]
+        notes += [MEANING, *dict.fromkeys(reasons)] if places else []
     if not places:  # There is nothing to compare with.
         for entry in entries:
             entry.labels.pop(COMPARABLE, None)
     blocks = {task.title: layout.metrics or _metrics(task) for task in tasks.values()}
     subject = ", ".join([f"After {paper.title} of {paper.source}", *_drop_shared(entries)])
-    return Arrangement(subject, blocks, entries, paper.metadata, remarks, brief=True, asides=asides)
+    return Arrangement(
+        subject, blocks, entries, paper.metadata, notes, brief=True, warnings=warnings
+    )
 
 
 def _places(paper: PaperTable, wanted: PaperRow, rows: Sequence[ResultRow]) -> list[Placement]:
@@ -78,15 +80,13 @@ def _places(paper: PaperTable, wanted: PaperRow, rows: Sequence[ResultRow]) -> l
 
 
 def _task_of(paper: PaperTable, row: ResultRow) -> Task | None:
-    tasks = [task for task in paper.tasks.values() if task.dataset == row.settings["dataset"]]
-    return max(
-        tasks, key=lambda task: task.backbone == row.settings["model.backbone"], default=None
-    )
+    tasks = [task for task in paper.tasks.values() if task.dataset == row.config.dataset]
+    return max(tasks, key=lambda task: task.backbone == row.config.backbone, default=None)
 
 
 def _name(wanted: PaperRow, task: Task, row: ResultRow) -> tuple[str, ...]:
     """Its backbone, unless the block's heading gives it, and its tuning, unless the paper's."""
-    backbone, tuning = row.settings["model.backbone"], row.settings["model.tuning"]
+    backbone, tuning = row.config.backbone, row.config.tuning
     return wanted.title, backbone * (backbone != task.backbone), tuning * (tuning != wanted.tuning)
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from shortcutbench.analysis.published.tables import PaperRow, PaperTable, Task
 from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.report.published.tables import PaperRow, PaperTable, Task
 from shortcutbench.report.tables.cells import Cell, Column, Line, Table
-from shortcutbench.report.tables.metadata import results_of
 
 MEANING = (
     "Comparable means the paper's backbone, tuning, image size, split sizes and selection rule, "
@@ -17,11 +16,11 @@ SIZE_TITLES = {"train": "Train", "val": "ID", "test": "OOD"}
 
 def mismatches(paper: PaperTable, task: Task, theirs: PaperRow, ours: ResultRow) -> dict[str, str]:
     """By a word for each kind of difference: a sentence that spells it out."""
-    settings, sizes = ours.settings, split_sizes(ours)
+    config, sizes = ours.config, split_sizes(ours)
     pairs = {
-        "backbone": (settings["model.backbone"], task.backbone or theirs.backbone),
-        "tuning": (settings["model.tuning"], theirs.tuning or "not stated"),
-        "image size": (settings.get("model.image_size") or task.image_size, task.image_size),
+        "backbone": (config.backbone, task.backbone or theirs.backbone),
+        "tuning": (config.tuning, theirs.tuning or "not stated"),
+        "image size": (config.image_size or task.image_size, task.image_size),
         "selection": (ours.rule, task.select),
     }
     found = {
@@ -35,11 +34,9 @@ def mismatches(paper: PaperTable, task: Task, theirs: PaperRow, ours: ResultRow)
             f"examples in {' / '.join(task.sizes)}, and the paper's has "
             f"{' / '.join(f'{size:,}' for size in task.sizes.values())}."
         )
-    steps = [result.steps for result in results_of(ours) if result.steps]
-    if steps and "train.batch_size" in settings:
-        passes = (
-            fmean(steps) * settings["train.batch_size"] / sizes.get("train", task.sizes["train"])
-        )
+    steps = [result.steps for result in ours.results if result.steps]
+    if steps and config.batch_size:
+        passes = fmean(steps) * config.batch_size / sizes.get("train", task.sizes["train"])
         if (epochs := theirs.epochs or paper.epochs) and passes < epochs / 2:
             found["training length"] = f"We train for under half the paper's {epochs} epochs."
         elif not epochs and passes < 1:
@@ -58,7 +55,7 @@ def _size(sizes: dict[str, int], split: str) -> str:
 def sizes_table(paper: PaperTable, rows: Sequence[ResultRow], published: bool) -> Table:
     lines = []
     for task in paper.tasks.values():
-        copies = {r.info.fingerprint: r for r in rows if r.settings["dataset"] == task.dataset}
+        copies = {r.info.fingerprint: r for r in rows if r.config.dataset == task.dataset}
         for row in copies.values():
             sizes = split_sizes(row)
             own = [_size(sizes, split) for split in SIZE_TITLES]

@@ -5,14 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from shortcutbench.analysis.baselines import baseline_of
+from shortcutbench.analysis.columns import USUAL_METADATA, USUAL_METRICS, MetricColumn
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.records.naming.flat import flatten, show
+from shortcutbench.records.config import GIVEN
+from shortcutbench.records.flat import show
 from shortcutbench.records.naming.labels import distinguishing
 from shortcutbench.records.naming.patterns import matches, paths_of
-from shortcutbench.report.columns import USUAL_METADATA, USUAL_METRICS, MetricColumn
-from shortcutbench.report.layout import Layout
 from shortcutbench.report.naming import given_name, part_name, with_settings
-from shortcutbench.report.tables.metadata import by_seed
 
 PARTS = {
     "dataset": "Dataset",
@@ -51,10 +52,10 @@ class Arrangement:
     """By heading: the metrics under it, with their titles."""
     entries: list[Entry]
     metadata: Sequence[str]
-    remarks: list[str]
+    notes: list[str]
     brief: bool
     """Whether searched rows give their budget alone, without the chosen values."""
-    asides: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     is_across_tasks: bool = False
     """Whether its blocks are datasets, so that a line's mean over them says something."""
 
@@ -90,18 +91,18 @@ def arrange(rows: Sequence[ResultRow], layout: Layout) -> Arrangement:
     # A contender is the same, whatever backbone and tuning each task gives it.
     compared = chain(*map(distinguishing, by_block.values())) if is_across_tasks else differences
     varying = {path for own in compared for path in own}
-    if len({row.settings["groups"] for row in rows}) > 1:
+    if len({row.config.groups for row in rows}) > 1:
         varying.add("groups")
     parts = [p for p in PARTS if p not in across and not (for_paper and p == "train.sampler")]
     shown = [p for p in parts if p in ALWAYS_SHOWN or any(path.startswith(p) for path in varying)]
     unshown = [p for p in parts if p not in shown and p in rows[0].compared]
     of_tasks = [p for p in unshown if len({own[0].get(p) for own in by_block.values()}) > 1]
     shared = {p: rows[0].compared[p] for p in unshown if p not in of_tasks}
-    subject = ", ".join(part_name(p, name, layout) for p, name in shared.items() if name != "given")
+    subject = ", ".join(part_name(p, name, layout) for p, name in shared.items() if name != GIVEN)
     places = [Placement(r, blocks_of[r], (*(r.settings[p] for p in shown),)) for r in rows]
-    asides: list[str] = []
+    warnings: list[str] = []
     if across or for_paper:
-        paths, asides = telling_apart(places, said={*shown, *across})
+        paths, warnings = telling_apart(places, said={*shown, *across})
     else:
         paths = [{*own, *_changed(row)} for row, own in zip(rows, differences, strict=True)]
     labels = [_labels(row, own, shown, layout) for row, own in zip(rows, paths, strict=True)]
@@ -114,9 +115,9 @@ def arrange(rows: Sequence[ResultRow], layout: Layout) -> Arrangement:
         f"{block}, {' with '.join(part_name(p, own[0].get(p, SEARCHED), layout) for p in of_tasks)}"
         for block, own in by_block.items()
     )
-    remarks = [f"Each dataset has its own model: {'; '.join(models)}."] * bool(of_tasks)
+    notes = [f"Each dataset has its own model: {'; '.join(models)}."] * bool(of_tasks)
     return Arrangement(
-        subject, blocks, entries, USUAL_METADATA, remarks, bool(across), asides, is_across_tasks
+        subject, blocks, entries, USUAL_METADATA, notes, bool(across), warnings, is_across_tasks
     )
 
 
@@ -137,7 +138,7 @@ def _task_titles(rows: Sequence[ResultRow], layout: Layout) -> dict[ResultRow, s
 def telling_apart(
     places: Sequence[Placement], said: Collection[str]
 ) -> tuple[list[set[str]], list[str]]:
-    """For each row, the settings that its label needs, and a remark on the other differences.
+    """For each row, the settings that its label needs, and a note on the other differences.
 
     Recipes differ between blocks, so a label with every difference would fit only one block.
     """
@@ -152,8 +153,8 @@ def telling_apart(
         needed[name].update(*distinguishing(rows))
     paths = [needed[place.name] for place in places]
     hidden = sorted(varying - {*said, "select", "train"} - set().union(*paths))
-    remark = f"Rows also differ in {', '.join(hidden)}, which bench trials lists."
-    return paths, [remark] if hidden else []
+    note = f"Rows also differ in {', '.join(hidden)}, which bench trials lists."
+    return paths, [note] if hidden else []
 
 
 def share_lines(places: Sequence[Placement], labels: Sequence[dict[str, str]]) -> list[Entry]:
@@ -181,7 +182,7 @@ def _block(row: ResultRow, layout: Layout) -> str:
 
 def _changed(row: ResultRow) -> set[str]:
     """The method's and sampler's own settings that are not at their defaults."""
-    changed = flatten(row.info.identity).keys() - {"method.version"}
+    changed = row.info.identity.flat.keys() - {"method.version"}
     return {path for path in changed if path.rpartition(".")[0] in ALWAYS_SHOWN}
 
 
@@ -204,7 +205,7 @@ def _metrics(rows: Sequence[ResultRow], only_headline: bool) -> dict[MetricColum
     """Those that the datasets ask for, or the usual ones with any that selected; then users'."""
     usual = MetricColumn.parse_all(USUAL_METRICS, {})
     if only_headline:
-        is_weighted = any(by_seed(row, usual["train_weighted_acc"]) for row in rows)
+        is_weighted = any(row.by_seed(usual["train_weighted_acc"]) for row in rows)
         average = "train_weighted_acc" if is_weighted else "acc"
         usual = {name: usual[name] for name in ("worst_group_acc", average)}
     columns: dict[str, MetricColumn | None] = {}
@@ -218,21 +219,12 @@ def _metrics(rows: Sequence[ResultRow], only_headline: bool) -> dict[MetricColum
 
 
 def find_baselines(table: Arrangement, pattern: str) -> dict[tuple[int, str], int]:
-    """By line and block: the line of the matching row on the same data that is most like it."""
-    placed = [(n, b, row) for n, entry in enumerate(table.entries) for b, row in entry.rows.items()]
-    baselines = [(n, block, row) for n, block, row in placed if matches(pattern, row.compared)]
+    """By line and block: the line of its baseline."""
     against = {}
-    for n, block, row in placed:
-        ranks = {
-            base_n: (base_n == n, *likeness(row, base))
-            for base_n, base_block, base in baselines
-            if (base_block, base.info.fingerprint) == (block, row.info.fingerprint)
-        }
-        if ranks:
-            against[n, block] = max(ranks, key=ranks.__getitem__)
-    return against
-
-
-def likeness(row: ResultRow, other: ResultRow) -> tuple[bool, bool, int]:
-    same = {path for path, value in row.compared.items() if other.compared.get(path) == value}
-    return "model.backbone" in same, "model.tuning" in same, len(same)
+    for block in table.blocks:
+        lines = {e.rows[block]: n for n, e in enumerate(table.entries) if block in e.rows}
+        matching = [row for row in lines if matches(pattern, row.compared)]
+        for row, n in lines.items():
+            if baseline := baseline_of(row, matching, pattern):
+                against[n, block] = lines[baseline]
+    return dict(sorted(against.items(), key=lambda item: item[0][0]))

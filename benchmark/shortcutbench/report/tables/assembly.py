@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from shortcutbench.analysis.columns import METADATA, metadata_title
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.report.citations import Citation
-from shortcutbench.report.columns import METADATA, metadata_title
-from shortcutbench.report.layout import Layout
 from shortcutbench.report.naming import part_citations
 from shortcutbench.report.tables.arrangement import COMPARABLE, PARTS, SOURCE, Arrangement, Entry
 from shortcutbench.report.tables.cells import Cell, Column, Line, Role, Table
@@ -72,8 +72,9 @@ def assemble(
         ),
         *map(Column, right),
     ]
-    remarks = table.remarks + [PACKED_COSTS] * any(shows_packed_cost(n, table.rows) for n in shown)
-    return Table(caption, columns, lines, remarks, [*data_warnings(table.rows), *table.asides])
+    on_cost = [PACKED_COSTS] * any(shows_packed_cost(n, table.rows) for n in shown)
+    warnings = [*data_warnings(table.rows), *table.warnings]
+    return Table(caption, columns, lines, table.notes + on_cost, warnings)
 
 
 def _line_name(entry: Entry) -> str:

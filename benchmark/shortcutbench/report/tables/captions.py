@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from shortcutbench.analysis.columns import selected_step
+from shortcutbench.analysis.layout import Layout
 from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.report.columns import selected_step
-from shortcutbench.report.layout import Layout
 from shortcutbench.report.tables.arrangement import Arrangement
 from shortcutbench.report.tables.cells import TIE
-from shortcutbench.report.tables.metadata import common_seeds, split_of
+from shortcutbench.report.tables.metadata import common_seeds
 
 OPTIMISTIC = "Validation scores are optimistic, because the same split chose the checkpoint"
 
@@ -30,9 +30,7 @@ def bold_caption(table: Arrangement, tested: Mapping[str, bool], is_too_large: b
     if not tested:
         return ""
     backbones = {
-        (block, row.settings["model.backbone"])
-        for entry in table.entries
-        for block, row in entry.rows.items()
+        (block, row.config.backbone) for entry in table.entries for block, row in entry.rows.items()
     }
     peers = " on its backbone" if len(backbones) > len({b for b, _ in backbones}) else ""
     if len({row.access for row in table.rows}) > 1:
@@ -73,7 +71,7 @@ def _budget(table: Arrangement, layout: Layout) -> str:
 
 def _measured(table: Arrangement, unit: str) -> str:
     metrics = {metric for block in table.blocks.values() for metric in block}
-    splits = {split_of(row, m) for row in table.rows for m in metrics if m.split is None}
+    splits = {row.split_of(m) for row in table.rows for m in metrics if m.split is None}
     what = "accuracy" if all("acc" in metric.name for metric in metrics) else "scores"
     if splits:
         what = f"{' or '.join(sorted(splits))} {what}"
@@ -86,7 +84,7 @@ def _measured(table: Arrangement, unit: str) -> str:
 def _step(rows: Sequence[ResultRow]) -> str:
     datasets: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
-        datasets[selected_step(row.rule, row.info.metrics)][row.settings["dataset"]] = None
+        datasets[selected_step(row.rule, row.info.metrics)][row.config.dataset] = None
     return " or ".join(
         step + (f" ({', '.join(own)})" if len(datasets) > 1 else "")
         for step, own in datasets.items()
@@ -95,11 +93,11 @@ def _step(rows: Sequence[ResultRow]) -> str:
 
 def _caveat(table: Arrangement) -> str:
     on_val = {
-        (metric, title, row.settings["dataset"])
+        (metric, title, row.config.dataset)
         for entry in table.entries
         for block, row in entry.rows.items()
         for metric, title in table.blocks[block].items()
-        if split_of(row, metric) == "val" and (row.rule != "last" or len(row.configurations) > 1)
+        if row.split_of(metric) == "val" and (row.rule != "last" or len(row.configurations) > 1)
     }
     named = sorted({title if metric.split else dataset for metric, title, dataset in on_val})
     return f" {OPTIMISTIC}: {', '.join(named)}." if named else ""

@@ -55,15 +55,15 @@ class Table:
     caption: str
     columns: list[Column]
     lines: list[Line]
-    remarks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     """Notes on the table as a whole."""
-    asides: list[str] = field(default_factory=list)
-    """Further notes, which a paper's author needs and its readers do not."""
+    warnings: list[str] = field(default_factory=list)
+    """A paper's author needs these, and its readers do not."""
     title: str = "Results"
 
     @property
-    def notes(self) -> list[str]:
-        return [*self.line_notes, *self.asides, *self.remarks]
+    def all_notes(self) -> list[str]:
+        return [*self.line_notes, *self.warnings, *self.notes]
 
     @property
     def line_notes(self) -> list[str]:

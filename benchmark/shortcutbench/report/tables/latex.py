@@ -86,7 +86,7 @@ def to_bibtex(tables: Sequence[Table]) -> str:
 
 def _lines(table: Table, label: str) -> Iterator[str]:
     alignment = "".join("r" if column.numeric else "l" for column in table.columns)
-    yield from (f"% {aside.encode('unicode_escape').decode()}" for aside in table.asides)
+    yield from (f"% {warning.encode('unicode_escape').decode()}" for warning in table.warnings)
     yield r"\begin{table}"
     yield r"\centering\small"
     yield rf"\caption{{{escape_latex(table.caption)}}}"
@@ -104,7 +104,7 @@ def _lines(table: Table, label: str) -> Iterator[str]:
     yield r"\end{tabular}}"
     yield FIT_TO_PAGE
     yield r"\usebox0"
-    if notes := table.line_notes + table.remarks:
+    if notes := table.line_notes + table.notes:
         yield r"\par\smallskip\raggedright\footnotesize"
         yield from (escape_latex(note) + r"\par" for note in notes)
     yield r"\end{table}"

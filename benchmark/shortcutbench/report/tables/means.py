@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Self
 
+from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.ranking import AVERAGES
-from shortcutbench.report.columns import MetricColumn
+from shortcutbench.analysis.rows import ResultRow, ScoreCell
 from shortcutbench.report.tables.arrangement import Arrangement
 from shortcutbench.report.tables.cells import Cell, Column, Table
-from shortcutbench.report.tables.metadata import by_seed, default_split, split_of
-from shortcutbench.report.tables.scores import NOTHING, Differ, ScoreCell, marked, with_interval
+from shortcutbench.report.tables.scores import NOTHING, Differ, marked, with_interval
 
 if TYPE_CHECKING:
     from shortcutbench.report.tables.uncertainty import Uncertainty
@@ -36,18 +36,20 @@ class Means:
         headlines = {}
         for block, metrics in table.blocks.items():
             row = next(entry.rows[block] for entry in table.entries if block in entry.rows)
-            reported = [m for m in metrics if split_of(row, m) == default_split(row)]
+            reported = [m for m in metrics if row.split_of(m) == row.reported_split]
             headlines[block] = (reported or [*metrics])[0]
         if len({(m.scale, m.declared.higher_is_better) for m in headlines.values()}) > 1:
             return None
         terms = {}
         for n, entry in enumerate(table.entries):
             own = [(entry.rows[b], metric) for b, metric in headlines.items() if b in entry.rows]
-            whole = [term for term in own if len(by_seed(*term)) == len(term[0].chosen)]
+            whole = [term for term in own if len(ResultRow.by_seed(*term)) == len(term[0].chosen)]
             if len(whole) == len(headlines):
                 terms[n] = own
         average = AVERAGES[summary]
-        values = {n: [average([*by_seed(*term).values()]) for term in terms[n]] for n in terms}
+        values = {
+            n: [average([*ResultRow.by_seed(*term).values()]) for term in terms[n]] for n in terms
+        }
         return cls(headlines, terms, values)
 
     @property
@@ -116,5 +118,5 @@ class Means:
             caption=f"{table.caption} {MEAN}: of {phrases}, with equal weight for each dataset.",
             columns=[*table.columns, *(Column(t, numeric=True, role="score") for t in cells)],
             lines=lines,
-            remarks=table.remarks + [LACKING] * (len(self.terms) < len(lines)),
+            notes=table.notes + [LACKING] * (len(self.terms) < len(lines)),
         )

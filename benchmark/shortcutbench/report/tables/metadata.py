@@ -6,9 +6,7 @@ from statistics import fmean
 
 from shortcutbench.analysis.access import describe_access
 from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.records.formats import Result
 from shortcutbench.records.naming.labels import assignments
-from shortcutbench.report.columns import MetricColumn
 
 COSTS = ("seconds", "seconds_without_inputs", "peak_memory")
 PACKED_COSTS = (
@@ -16,21 +14,6 @@ PACKED_COSTS = (
     "pack's and their memory is the whole pack's, so neither compares with a trial's that ran "
     "alone. With BENCH_PLAIN=1, every trial runs alone."
 )
-
-
-def default_split(row: ResultRow) -> str:
-    return "test" if "test" in row.info.splits else "val"
-
-
-def split_of(row: ResultRow, metric: MetricColumn) -> str:
-    return metric.split or default_split(row)
-
-
-def by_seed(row: ResultRow, metric: MetricColumn) -> dict[int, float]:
-    """In the table's units, for the seeds that have a value."""
-    name = f"{split_of(row, metric)}.{metric.name}"
-    values = {seed: selection.metrics.get(name) for seed, selection in row.selections.items()}
-    return {seed: metric.scale * value for seed, value in values.items() if value is not None}
 
 
 def metadata_text(name: str, rows: Sequence[ResultRow], brief: bool) -> str:
@@ -46,7 +29,7 @@ def metadata_text(name: str, rows: Sequence[ResultRow], brief: bool) -> str:
 
 
 def shows_packed_cost(name: str, rows: Sequence[ResultRow]) -> bool:
-    return name in COSTS and any(r.pack_size > 1 for row in rows for r in results_of(row))
+    return name in COSTS and any(r.pack_size > 1 for row in rows for r in row.results)
 
 
 def joined(texts: Sequence[str]) -> str:
@@ -59,7 +42,7 @@ def _searched(row: ResultRow) -> str:
 
 
 def _measure(row: ResultRow, name: str) -> str:
-    values = [result.measures[name] for result in results_of(row) if name in result.measures]
+    values = [result.measures[name] for result in row.results if name in result.measures]
     # Rounded first, or a sum that should be 0 would print as 6.17e-17.
     return f"{round(fmean(values), 15):.3g}" if values else "n/a"
 
@@ -75,13 +58,9 @@ def common_seeds(rows: Sequence[ResultRow]) -> int | None:
     return counts.pop() if len(counts) == 1 else None
 
 
-def results_of(row: ResultRow) -> list[Result]:
-    return [trial.result for trial in row.chosen if trial.result and trial.status == "finished"]
-
-
 def _mean_of(field: str, show: Callable[[float], str]) -> Callable[[ResultRow], str]:
     def text(row: ResultRow) -> str:
-        values = [v for result in results_of(row) if (v := getattr(result, field)) is not None]
+        values = [v for result in row.results if (v := getattr(result, field)) is not None]
         return show(fmean(values)) if values else "n/a"
 
     return text
@@ -92,10 +71,10 @@ def _share(share: float) -> str:
 
 
 _METADATA: dict[str, Callable[[ResultRow], str]] = {
-    "sampler": lambda row: row.settings["train.sampler"],
+    "sampler": lambda row: row.config.sampler,
     "tuned": _searched,
     "group_labels": lambda row: describe_access(row.info, row.rule),
-    "trains_once": lambda row: "no" if row.info.stages or row.info.identity["stages"] else "yes",
+    "trains_once": lambda row: "no" if row.info.stages else "yes",
     "parameters": _mean_of("trainable_parameters", "{:,.0f}".format),
     "share": _mean_of("trainable_share", _share),
     "steps": _mean_of("steps", "{:,.0f}".format),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from statistics import median
 
+from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.rows import ResultRow
 from shortcutbench.errors import InputError
 from shortcutbench.records.warnings import (
@@ -14,8 +15,6 @@ from shortcutbench.records.warnings import (
     predicts_one_class,
     trial_warnings,
 )
-from shortcutbench.report.columns import MetricColumn
-from shortcutbench.report.tables.metadata import by_seed, split_of
 
 COLLAPSE = 20
 """How many points below the median of its row's other seeds a seed counts as collapsed."""
@@ -33,7 +32,7 @@ def data_warnings(rows: Sequence[ResultRow]) -> list[str]:
     for warning, own in affected.items():
         scope = ""
         if len(own) < len(rows):
-            names = (f"{r.settings['dataset']}, {r.settings['model.backbone']}" for r in own)
+            names = (f"{r.config.dataset}, {r.config.backbone}" for r in own)
             scope = f" for {len(own)} of the rows ({'; '.join(dict.fromkeys(names))})"
         notes.append(f"Warning{scope}: {warning}")
     return notes
@@ -53,18 +52,18 @@ def row_warnings(row: ResultRow, metrics: dict[MetricColumn, str]) -> str:
         found.append(
             f"{incomplete} of the other {len(rivals)} configurations were stopped or did not finish"
         )
-    for split in dict.fromkeys(split_of(row, metric) for metric in metrics):
+    for split in dict.fromkeys(row.split_of(metric) for metric in metrics):
         if split not in row.info.splits:
             found.append(f"the data has no {split} split")
     for metric, title in metrics.items():
-        if 0 < (defined := len(by_seed(row, metric))) < len(row.selections):
+        if 0 < (defined := len(row.by_seed(metric))) < len(row.selections):
             found.append(f"only {defined} seeds have a value under {title}")
     return "; ".join(found) + "." if found else ""
 
 
 def _odd_seeds(row: ResultRow, metrics: dict[MetricColumn, str]) -> Iterator[str]:
     """If any seed is lost or has collapsed: every seed, with its value or the reason."""
-    scores = {m: by_seed(row, m) for m in metrics if m.declared.higher_is_better}
+    scores = {m: row.by_seed(m) for m in metrics if m.declared.higher_is_better}
     stragglers = {
         metric: _stragglers(values, _examples(row, metric)) for metric, values in scores.items()
     }
@@ -74,7 +73,7 @@ def _odd_seeds(row: ResultRow, metrics: dict[MetricColumn, str]) -> Iterator[str
     shown = max(metrics, key=lambda m: (bool(stragglers.get(m)), bool(scores.get(m))), default=None)
     for trial in row.chosen:
         seed, state = trial.info.seed, str(trial.status)
-        if shown and seed in (values := by_seed(row, shown)):
+        if shown and seed in (values := row.by_seed(shown)):
             title = metrics[shown]
             state = f"{title if title.isupper() else title.lower()} {shown.show(values[seed])}"
         elif state in ("running", "stopped"):  # MLflow cannot tell a killed trial from a live one.
@@ -102,7 +101,7 @@ def _stragglers(values: dict[int, float], examples: float) -> set[int]:
 def _examples(row: ResultRow, metric: MetricColumn) -> float:
     """How many the metric rests on. Of the worst group or class, the fewest that it may."""
     selection = next(iter(row.selections.values()), None)
-    sizes = group_sizes(selection, split_of(row, metric)) if selection else {}
+    sizes = group_sizes(selection, row.split_of(metric)) if selection else {}
     if group := metric.name.partition(".")[2]:
         return sizes.get(group, math.inf)
     if metric.kind.startswith("worst_"):

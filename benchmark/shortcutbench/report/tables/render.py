@@ -19,7 +19,7 @@ def _markdown(table: Table) -> str:
 
     header = [escape_markdown(column.full_title) for column in table.columns]
     body = padded_markdown([header, *([*map(cell, line.cells)] for line in table.lines)])
-    notes = "\n".join(f"- {escape_markdown(note)}" for note in table.notes)
+    notes = "\n".join(f"- {escape_markdown(note)}" for note in table.all_notes)
     return "\n\n".join(filter(None, [escape_markdown(table.caption), body, notes]))
 
 
@@ -42,7 +42,7 @@ def sheet_rows(tables: Sequence[Table]) -> list[dict[str, Any]]:
                 } or {column.full_title: cell.text}
                 row |= fields
                 titles[column.full_title] |= fields
-            notes = " ".join([*line.notes, *table.asides, *table.remarks])
+            notes = " ".join([*line.notes, *table.warnings, *table.notes])
             rows.append(row | {"Notes": notes, "Table": table.caption})
     blank = dict.fromkeys(title for own in titles.values() for title in own)
     return [blank | row for row in rows]

@@ -4,19 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.ranking import AVERAGES
-from shortcutbench.analysis.rows import ResultRow
+from shortcutbench.analysis.rows import ResultRow, ScoreCell
 from shortcutbench.evaluate.statistics import sample_deviation
-from shortcutbench.report.columns import MetricColumn
 from shortcutbench.report.tables.arrangement import Arrangement
 from shortcutbench.report.tables.cells import Cell
-from shortcutbench.report.tables.metadata import by_seed, split_of
 
 NOTHING = "n/a"
 
 Scores = dict[tuple[int, str, MetricColumn], Cell]
 """By line number, block and metric."""
-ScoreCell = tuple[ResultRow, MetricColumn]
 Bounds = Callable[[ScoreCell], tuple[float, float] | None]
 """Gives a cell's confidence interval, if the records allow one."""
 Differ = Callable[[Sequence[ScoreCell], Sequence[ScoreCell], int], bool | None]
@@ -58,7 +56,7 @@ def contests_of(table: Arrangement) -> list[Contest]:
         for block, row in entry.rows.items():
             for metric in table.blocks[block]:
                 # A row's surviving seeds can be its better ones.
-                if len(by_seed(row, metric)) == len(row.chosen):
+                if len(row.by_seed(metric)) == len(row.chosen):
                     groups = row.info.validation_groups if _on_val_groups(row, metric) else ""
                     rivals[block, metric, (row.task, row.access, groups)][n] = row
     return [Contest(b, metric, rows) for (b, metric, _), rows in rivals.items() if len(rows) > 1]
@@ -96,11 +94,11 @@ def marked(
 
 
 def _on_val_groups(row: ResultRow, metric: MetricColumn) -> bool:
-    return split_of(row, metric) == "val" and getattr(metric.declared, "needs_groups", True)
+    return row.split_of(metric) == "val" and getattr(metric.declared, "needs_groups", True)
 
 
 def _cell(row: ResultRow, metric: MetricColumn, summary: str, bounds: Bounds | None) -> Cell:
-    values = [*by_seed(row, metric).values()]
+    values = [*row.by_seed(metric).values()]
     if not values:
         return Cell(NOTHING, numbers={"": None})
     average = AVERAGES[summary](values)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.ranking import AVERAGES
+from shortcutbench.analysis.rows import ScoreCell
+from shortcutbench.analysis.samples import resample_cells
 from shortcutbench.evaluate.intervals import Interval, interval_of_sum
-from shortcutbench.report.columns import MetricColumn
 from shortcutbench.report.tables.arrangement import Arrangement, Entry
 from shortcutbench.report.tables.cells import Cell
-from shortcutbench.report.tables.metadata import by_seed
-from shortcutbench.report.tables.samples import resample_cells
-from shortcutbench.report.tables.scores import NOTHING, ScoreCell, Scores, with_interval
+from shortcutbench.report.tables.scores import NOTHING, Scores, with_interval
 
 ONE_SEED = (
     "With one seed, an interval is about that trained model. It cannot show how much another "
@@ -28,9 +28,9 @@ class Uncertainty:
         self._average = np.mean if summary == "mean" else np.median
         self._samples, reasons = resample_cells(cells, warn)
         seeds = {len(row.selections) for row, _ in cells}
-        self.remarks = [ONE_SEED] * (1 in seeds)
+        self.notes = [ONE_SEED] * (1 in seeds)
         if reasons:
-            self.remarks.append(" ".join([NO_INTERVAL, *reasons]))
+            self.notes.append(" ".join([NO_INTERVAL, *reasons]))
 
     @property
     def is_empty(self) -> bool:
@@ -81,7 +81,7 @@ class Uncertainty:
         for (n, block), base_n in against.items():
             row, base = entries[n].rows[block], entries[base_n].rows[block]
             for metric in table.blocks[block]:
-                own, other = ([*by_seed(r, metric).values()] for r in (row, base))
+                own, other = ([*r.by_seed(metric).values()] for r in (row, base))
                 if n == base_n or not (own and other):
                     text = "baseline" if n == base_n else NOTHING
                     cells[n, block, metric] = Cell(text, numbers={"": None})

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from shortcutbench.sweep.backends.devices import Card, why_no_gpu
+from shortcutbench.sweep.backends.devices import Gpu, why_no_gpu
 from shortcutbench.sweep.jobs import Job, Listener
 from shortcutbench.sweep.machine import Machine, ResourceRequest
 from shortcutbench.sweep.plan import Plan
@@ -25,7 +25,7 @@ class Backend(ExitStack, ABC):
     def inspected(self) -> Machine:
         """With its devices in words, and what is wrong with them."""
         machine = self.machine()
-        cards = self.on_each_device(Card.inspect, only_gpus=True)
+        cards = self.on_each_device(Gpu.inspect, only_gpus=True)
         counts = Counter(card.name for card in cards.values())
         gpus = [f"{count} x {name}" for name, count in counts.items()] or [self._no_gpu()]
         cpus = f"{machine.cpus} CPU{'s' * (machine.cpus > 1)}"

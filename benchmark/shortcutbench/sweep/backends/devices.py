@@ -15,7 +15,7 @@ OTHER_BUILD = "or install a build of torch that suits it: see docs/clusters.md"
 
 
 @dataclass(frozen=True)
-class Card:
+class Gpu:
     name: str
     problem: str = ""
     """Why it cannot train, with the remedy."""
@@ -23,7 +23,7 @@ class Card:
     has_bf16: bool = False
 
     @classmethod
-    def inspect(cls, device: str) -> "Card":
+    def inspect(cls, device: str) -> "Gpu":
         """It starts no CUDA context, which would hold some of the card's memory for good."""
         try:
             name = torch.cuda.get_device_name(device)

@@ -8,7 +8,8 @@ from shortcutbench.config.axes import Point, describe_axes, fill_in, random_poin
 from shortcutbench.config.run_settings import RunReader, RunSettings
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.config.tree import Node
-from shortcutbench.records.naming.flat import flatten
+from shortcutbench.records.config import GIVEN
+from shortcutbench.records.flat import flatten
 from shortcutbench.records.naming.patterns import matches
 from shortcutbench.train.trial import Trial
 
@@ -29,7 +30,7 @@ class InheritingRow:
         found = [
             at
             for at, trial in firsts.items()
-            if matches(str(run.inherit), {"groups": "given"} | flatten(trial.values()))
+            if matches(str(run.inherit), {"groups": GIVEN} | flatten(trial.values()))
         ]
         if len(found) != 1:
             raise error(

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from shortcutbench.evaluate.convergence import Convergence, convergence, median_ratio
-from shortcutbench.report.figures.figure_group import BASELINE, FigureGroup
+from shortcutbench.report.figures.figure_group import FigureGroup
 from shortcutbench.report.figures.series import Series
 from shortcutbench.report.tables.cells import Cell, Column, Line, Table
 
 LOSS = "train.subset_loss.unbiased"
 NOT_REACHED = "not reached"
 CAPTION = (
-    "Steps until the loss on the unbiased subset first falls to the ERM baseline's final loss, for "
+    "Steps until the loss on the unbiased subset first falls to the baseline's final loss, for "
     "each seed that both finished. The ratio is the baseline's steps divided by the row's, so "
     "above 1 is faster. The loss is only known at evaluations, which limits the precision."
 )
@@ -19,9 +19,13 @@ TRIVIAL = "* The baseline ended no better than at its first evaluation, so the r
 
 
 def convergence_table(figure_group: FigureGroup) -> Table | None:
-    """A line for each row that has an ERM baseline on the same model."""
-    others = [series for series in figure_group.series if series.settings.get("method") != BASELINE]
-    lines = [_line(s, baseline) for s in others if (baseline := _baseline_of(s, figure_group))]
+    """A line for each row that has a baseline on the same model."""
+    lines = []
+    for series in figure_group.series if LOSS in figure_group.logged else ():
+        model = series.row.config.model_block
+        alike = [other for other in figure_group.series if other.row.config.model_block == model]
+        if (baseline := figure_group.baseline_of(series, alike)) and baseline is not series:
+            lines.append(_line(series, baseline))
     if not lines:
         return None
     return Table(
@@ -31,24 +35,6 @@ def convergence_table(figure_group: FigureGroup) -> Table | None:
         [TRIVIAL] if any("*" in line["Ratio"] for line in lines) else [],
         title="Convergence ratio",
     )
-
-
-def _baseline_of(series: Series, figure_group: FigureGroup) -> Series | None:
-    """Of several, that with the most alike recipe, and then the best validation score."""
-    own = series.row.settings
-
-    def likeness(other: Series) -> tuple[int, tuple[float, ...]]:
-        theirs = other.row.settings
-        recipe = [path for path in own.keys() | theirs.keys() if path.startswith("train.")]
-        return -sum(own.get(path) != theirs.get(path) for path in recipe), other.rank_key
-
-    twins = [
-        other
-        for other in figure_group.series
-        if other.settings.get("method") == BASELINE
-        and other.row.info.config["model"] == series.row.info.config["model"]
-    ]
-    return max(twins, key=likeness, default=None) if LOSS in figure_group.logged else None
 
 
 def _line(series: Series, baseline: Series) -> dict[str, str]:

@@ -7,10 +7,11 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
+from shortcutbench.analysis.comparable import by_validation_groups
 from shortcutbench.evaluate.statistics import pareto_front
 from shortcutbench.report.figures.figure_group import CHALLENGE, KNOWN, CaptionedFigure, FigureGroup
 from shortcutbench.report.figures.marks import GUIDE, POINT_KEY, draw_point
-from shortcutbench.report.figures.series import Series, by_validation_groups, fit_to_legend
+from shortcutbench.report.figures.series import Series, fit_to_legend
 from shortcutbench.report.figures.style import Style, add_legend, panels, point_style
 
 Metrics = tuple[str, str]
@@ -47,7 +48,7 @@ def fronts(figure_group: FigureGroup) -> Iterator[CaptionedFigure]:
     validation, reported = (
         (f"{split}.{average}", f"{split}.worst_group_acc") for split in ("val", figure_group.split)
     )
-    rivals = by_validation_groups(scored)[0]
+    rivals = by_validation_groups(scored, Series.infos)[0]
     lines = [_front([s for s in task if s in rivals], validation) for task in figure_group.tasks]
     named, note = fit_to_legend(figure_group.series)
     caption = (

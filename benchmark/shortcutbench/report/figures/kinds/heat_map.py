@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from shortcutbench.records.naming.flat import show
+from shortcutbench.records.flat import show
 from shortcutbench.report.figures.figure_group import CaptionedFigure, FigureGroup
 from shortcutbench.report.figures.fonts import wrapped
 from shortcutbench.report.figures.marks import mean_text

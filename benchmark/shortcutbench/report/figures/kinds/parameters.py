@@ -9,13 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from shortcutbench.records.naming.labels import Flat
+from shortcutbench.records.flat import Flat
 from shortcutbench.report.figures.figure_group import CaptionedFigure, FigureGroup
 from shortcutbench.report.figures.marks import POINT_KEY, draw_point
 from shortcutbench.report.figures.series import Series, fit_to_legend
 from shortcutbench.report.figures.style import add_legend, line_style, panels, point_style
 from shortcutbench.report.naming import row_labels
-from shortcutbench.report.tables.metadata import results_of
 
 SIZES = "model.tuning."
 
@@ -23,7 +22,7 @@ SIZES = "model.tuning."
 def accuracy_against_parameters(figure_group: FigureGroup) -> Iterator[CaptionedFigure]:
     counted = sorted((series for series in figure_group.leading if _count(series)), key=_count)
     counts = {_count(series) for series in counted}
-    if len(counts) < 2 or len({repr(series.row.info.config["model"]) for series in counted}) < 2:
+    if len(counts) < 2 or len({repr(series.row.config.model_block) for series in counted}) < 2:
         return
     by_line = defaultdict(list)
     for series in counted:
@@ -80,4 +79,4 @@ def _count_parameters(panel: Axes, span: float) -> None:
 
 
 def _count(series: Series) -> int:
-    return max((result.trainable_parameters or 0 for result in results_of(series.row)), default=0)
+    return max((result.trainable_parameters or 0 for result in series.row.results), default=0)

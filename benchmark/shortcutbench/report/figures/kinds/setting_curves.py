@@ -8,7 +8,7 @@ from statistics import fmean
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from shortcutbench.records.naming.flat import show
+from shortcutbench.records.flat import show
 from shortcutbench.report.figures.figure_group import CaptionedFigure, FigureGroup
 from shortcutbench.report.figures.marks import POINT_KEY, draw_point
 from shortcutbench.report.figures.series import Series, pages

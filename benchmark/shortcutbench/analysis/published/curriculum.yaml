@@ -221,7 +221,7 @@ tables:
       mrpc: {<<: *glue, title: MRPC, dataset: mrpc, sizes: {train: 3668, val: 408}}
       qnli: {<<: *glue, title: QNLI, dataset: qnli, sizes: {train: 104743, val: 5463}}
     epochs: 20
-    remarks:
+    notes:
       - &inferred The paper does not name this table's model. It is inferred from the figures that Table 1 shares.
       - Its curriculum figures for MNLI and QQP are 0.1 and 0.3 above those in its Table 1.
     rows:
@@ -292,7 +292,7 @@ tables:
     tasks: {mnli: *mnli}
     metadata: [steps]
     epochs: 20
-    remarks:
+    notes:
       - *inferred
     rows:
       - title: alpha=0.1
@@ -342,7 +342,7 @@ tables:
     tasks: {mnli: *mnli}
     metadata: [steps]
     epochs: 20
-    remarks:
+    notes:
       - *inferred
     rows:
       - title: beta=0.5
@@ -400,7 +400,7 @@ tables:
     tasks: {mnli: *mnli, qqp: *qqp}
     metadata: [steps]
     epochs: 20
-    remarks:
+    notes:
       - *inferred
     rows:
       - title: Exponential
@@ -422,7 +422,7 @@ tables:
     tasks: {mnli: *mnli, qqp: *qqp}
     metadata: [steps]
     epochs: 20
-    remarks:
+    notes:
       - *inferred
       - Its first row repeats Table 1's AdaLoRA, while its last is LoRA. Plain LoRA has 83.6, 51.0, 90.0 and 34.1 there.
     rows:

@@ -5,17 +5,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from shortcutbench.errors import SettingError, suggest
-from shortcutbench.plugins import registry
-from shortcutbench.records.naming.patterns import terms
-from shortcutbench.report.columns import (
+from shortcutbench.analysis.columns import (
     METADATA,
     MetricColumn,
     Recorded,
     is_for_each_group,
     metadata_title,
 )
-from shortcutbench.report.published.tables import PaperTable, layout_names, paper_table
+from shortcutbench.analysis.published.tables import PaperTable, layout_names, paper_table
+from shortcutbench.errors import SettingError, suggest
+from shortcutbench.plugins import registry
+from shortcutbench.records.naming.patterns import terms
 from shortcutbench.settings import Settings
 
 DEFAULT_LAYOUT = "plain"

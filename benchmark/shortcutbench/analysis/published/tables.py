@@ -52,7 +52,7 @@ class PaperTable(Settings):
     """None, for a table of the tasks' sizes."""
     epochs: int | None = None
     """The paper's shortest training, if it gives one."""
-    remarks: list[str] = []
+    notes: list[str] = []
 
 
 @cache

@@ -28,7 +28,7 @@ tables:
         title: CelebA
         dataset: celeba
         sizes: {train: 162770, val: 19867, test: 19962}
-    remarks:
+    notes:
       - &quoted The paper quotes its baselines from other papers, whose protocols differ.
       - Our average is weighted by the groups' training shares. Some of the quoted ones may not be.
     rows:
@@ -133,7 +133,7 @@ tables:
         backbone: open_clip:ViT-L-14-336/openai
         image_size: 336
         metrics: *average_first
-    remarks:
+    notes:
       - *quoted
       - Our DFR reads the true validation groups, which the quoted one probably did not.
       - Our ERM adapter has the contrastive adapter's layers, which are not the quoted one's.
@@ -225,7 +225,7 @@ tables:
         sizes: {train: 1822, val: 154, test: 618}
         select: auroc
         metrics: {auroc: AUROC}
-    remarks:
+    notes:
       - *quoted
       - Our average on MetaShift is per example, since its test groups do not occur in training.
     rows:

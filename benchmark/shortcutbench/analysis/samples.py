@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from shortcutbench.analysis.rows import ResultRow
+from shortcutbench.analysis.columns import MetricColumn
+from shortcutbench.analysis.rows import ResultRow, ScoreCell
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.bootstrap import RESAMPLES, resample_metrics
 from shortcutbench.evaluate.intervals import Sample
@@ -16,9 +17,6 @@ from shortcutbench.evaluate.metrics import Metric, registered_metrics
 from shortcutbench.evaluate.predictions import Mask, Predictions
 from shortcutbench.records.formats import Result
 from shortcutbench.records.predictions import StoredPredictions, read_predictions
-from shortcutbench.report.columns import MetricColumn
-from shortcutbench.report.tables.metadata import by_seed, split_of
-from shortcutbench.report.tables.scores import ScoreCell
 
 TRIALS_AT_ONCE = 100
 TOLERANCE = 1e-5
@@ -32,7 +30,7 @@ def resample_cells(
     """In the table's units, and why any cells have none."""
     batches: dict[tuple[str, ...], dict[ResultRow, None]] = defaultdict(dict)
     for row, metric in cells:
-        split = split_of(row, metric)
+        split = row.split_of(metric)
         # A metric of each group has other names for the rows whose groups a source gave.
         names = row.info.inferred_groups if split == "val" else ()
         batches[row.info.fingerprint, split, *names][row] = None
@@ -46,8 +44,8 @@ def resample_cells(
             found |= _resample(rows[first : first + at_once], split, metrics, problems)
     samples, reasons = {}, []
     for row, metric in cells:
-        sample = found.get((row, split_of(row, metric), metric.name))
-        recorded = np.array([*by_seed(row, metric).values()]) / metric.scale
+        sample = found.get((row, row.split_of(metric), metric.name))
+        recorded = np.array([*row.by_seed(metric).values()]) / metric.scale
         if sample is None or sample.scores.shape != recorded.shape or not _is_defined(sample):
             reasons.append(_why_none(row, metric, sample))
         elif np.allclose(sample.scores, recorded, rtol=0, atol=TOLERANCE):

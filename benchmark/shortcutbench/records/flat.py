@@ -7,6 +7,8 @@ from typing import Any
 from shortcutbench.hashing import digest
 from shortcutbench.plugins.catalogue import as_yaml
 
+Flat = dict[str, Any]
+
 MAX_ENTRIES_SHOWN = 12
 MAX_RUNS_SHOWN = 5
 
