@@ -2,10 +2,12 @@
 
 A simulated model gets an example right if its skill on the group, its seed's effect, the example's
 ease and some luck add up to more than 0. All but the first are normal, so the truth is known.
+`--patients` simulates examples that come several to a patient, with and without `keep_together`.
 """
 
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -28,6 +30,13 @@ class World:
     """Each group's, over all seeds and examples."""
     seed_spread: float = 0
     sizes: tuple[int, ...] = (150,) * 4
+    photos: tuple[int, ...] = (1,)
+    """Of each patient in turn."""
+    patient_share: float = 0
+    """How much of an example's ease, and of its luck, is its patient's."""
+    mixed: bool = False
+    """Whether a patient's photos lie in any groups, and not in one."""
+    kept_together: bool = False
 
     @property
     def truth(self) -> float:
@@ -58,6 +67,31 @@ SMALL_WORLDS = {
     "Worst of 40 tied groups of five": World("worst_group_acc", (0.8,) * 40, 0, (5,) * 40),
 }
 
+SPREAD = (0.7, 0.8, 0.9, 0.9)
+TEN_PHOTOS = World("acc", SPREAD, photos=(10,), patient_share=0.7, kept_together=True)
+TEN_WORST = replace(TEN_PHOTOS, metric="worst_group_acc")
+PATIENT_WORLDS = {
+    **{
+        f"Accuracy, {4 * n} patients": replace(TEN_PHOTOS, sizes=(10 * n,) * 4) for n in (3, 10, 50)
+    },
+    "Accuracy, 200 patients whose photos are all alike": replace(
+        TEN_PHOTOS, sizes=(500,) * 4, patient_share=1
+    ),
+    "Accuracy, 200 patients with photos in several groups": replace(
+        TEN_PHOTOS, sizes=(900, 900, 100, 100), mixed=True
+    ),
+    "Accuracy, 100 patients with 1 to 43 photos": replace(
+        TEN_PHOTOS, sizes=(250,) * 4, photos=(1, 1, 2, 3, 43)
+    ),
+    **{
+        f"Worst group of {n} patients, beside 60": replace(TEN_WORST, sizes=(10 * n, 200, 200, 200))
+        for n in (2, 5, 30)
+    },
+    "Group mean, 50 groups of one patient": replace(
+        TEN_PHOTOS, metric="mean_group_acc", accuracies=(0.8,) * 50, sizes=(10,) * 50
+    ),
+}
+
 
 def experiments(
     world: World, seeds: int, methods: int, runs: int, resamples: int
@@ -69,16 +103,29 @@ def experiments(
     named = Groups.of_codes([*map(str, range(len(world.sizes)))], groups)
     metrics = [registered_metrics()[world.metric]]
     skills = ndtri(world.accuracies) * np.hypot(1, world.seed_spread)
+    patients = np.arange(len(groups)).repeat(np.resize(world.photos, len(groups)))[: len(groups)]
+
+    def draw(variance: float, shape: tuple[int, ...]) -> np.ndarray:
+        own = random.normal(0, (variance * (1 - world.patient_share)) ** 0.5, shape)
+        if not world.patient_share:
+            return own
+        return own + random.normal(0, (variance * world.patient_share) ** 0.5, shape)[..., patients]
+
     for _ in range(runs // RUNS_AT_ONCE):
+        patients = random.permutation(patients) if world.mixed else patients
         shape = (RUNS_AT_ONCE, methods * seeds, len(groups))
         margins = (
             skills[groups]
             + random.normal(0, world.seed_spread, (*shape[:2], 1))
-            + random.normal(0, EASE_SHARE**0.5, (shape[0], 1, shape[2]))
-            + random.normal(0, (1 - EASE_SHARE) ** 0.5, shape)
+            + draw(EASE_SHARE, (shape[0], 1, shape[2]))
+            + draw(1 - EASE_SHARE, shape)
         )
         answers = margins.reshape(-1, len(groups)) > 0
-        models = [Predictions(labels, a.astype(np.int64), 2, None, named, named) for a in answers]
+        clusters = patients if world.kept_together else None
+        models = [
+            Predictions(labels, own.astype(np.int64), 2, None, named, named, clusters=clusters)
+            for own in answers
+        ]
         samples = resample_metrics([(m, scored) for m in models], metrics, resamples)[world.metric]
         for first in range(0, len(models), methods * seeds):
             yield [samples[at : at + seeds] for at in range(first, first + methods * seeds, seeds)]
@@ -97,6 +144,17 @@ def simulate(
     return float(np.mean(held)), float(np.mean(alarms))
 
 
+def _shown(rates: list[tuple[float, float]]) -> str:
+    return " | ".join(f"{held:.0%}, {alarms:.0%}" for held, alarms in rates)
+
+
+def with_patients() -> None:
+    print("| Coverage, false positives | Kept together | Rows alone |")
+    for name, world in PATIENT_WORLDS.items():
+        worlds = world, replace(world, kept_together=False)
+        print(f"| {name} | {_shown([simulate(own, 1, RUNS) for own in worlds])} |")
+
+
 def main() -> None:
     counts = (1, 2, 3, 5, 10)
     print(f"| Coverage, false positives | {' | '.join(f'n = {n}' for n in counts)} |")
@@ -105,8 +163,8 @@ def main() -> None:
     cases += [(name, world, 1) for name, world in SMALL_WORLDS.items()]
     for name, world, rivals in cases:
         rates = [simulate(world, seeds, RUNS, rivals) for seeds in counts]
-        print(f"| {name} | {' | '.join(f'{held:.0%}, {alarms:.0%}' for held, alarms in rates)} |")
+        print(f"| {name} | {_shown(rates)} |")
 
 
 if __name__ == "__main__":
-    main()
+    with_patients() if "--patients" in sys.argv else main()

@@ -1,6 +1,7 @@
 from .api.results import open_results as open_results
 from .api.sweeps import read_trials as read_trials
 from .api.sweeps import run_sweep as run_sweep
+from .data.clusters import draw_folds as draw_folds
 from .data.collapse import Collapse as Collapse
 from .data.column_rules import ColumnRules as ColumnRules
 from .data.copies import are_copies as are_copies

@@ -46,7 +46,7 @@ def resample_cells(
     for row, metric in cells:
         sample = found.get((row, row.split_of(metric), metric.name))
         recorded = np.array([*row.by_seed(metric).values()]) / metric.scale
-        if sample is None or sample.scores.shape != recorded.shape or not _is_defined(sample):
+        if sample is None or sample.scores.shape != recorded.shape or not sample.is_defined:
             reasons.append(_why_none(row, metric, sample))
         elif np.allclose(sample.scores, recorded, rtol=0, atol=TOLERANCE):
             samples[row, metric] = sample * metric.scale
@@ -57,11 +57,6 @@ def resample_cells(
     for problem in dict.fromkeys(problems) if warn else ():
         logger.warning("%s Its row gets no interval.", problem)
     return samples, [*dict.fromkeys(reasons)]
-
-
-def _is_defined(sample: Sample) -> bool:
-    """A resample can lack a small group that is no stratum, such as an overlapping one."""
-    return bool(np.isfinite(sample.scores).all() and sample.usable.mean() > 0.5)
 
 
 def _why_none(row: ResultRow, metric: MetricColumn, sample: Sample | None) -> str:

@@ -33,6 +33,12 @@ Missing = Annotated[
     list[str] | None,
     typer.Option(metavar="TEXT", help="What marks a missing cell, in place of NA. Repeatable."),
 ]
+KeepTogether = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="Such as patient: intervals resample its values, and not the rows."
+    ),
+]
 PluginFiles = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE", help="Also use this file's plugins. Repeatable."),

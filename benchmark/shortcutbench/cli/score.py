@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import AsJson, Bins, Categorical, Missing, PluginFiles, use_plugins
+from shortcutbench.cli.options import (
+    AsJson,
+    Bins,
+    Categorical,
+    KeepTogether,
+    Missing,
+    PluginFiles,
+    use_plugins,
+)
 from shortcutbench.errors import InputError
 
 
@@ -48,12 +56,18 @@ def score(
     step: Annotated[
         int | None, typer.Option(metavar="N", help="Only the rows with this step.")
     ] = None,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Add 95% intervals, as --keep-together does too.")
+    ] = False,
+    keep_together: KeepTogether = None,
     plugins: PluginFiles = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the metrics of any model's predictions."""
     from shortcutbench.data.column_rules import ColumnRules
-    from shortcutbench.evaluate.prediction_file import GroupColumns, score_file
+    from shortcutbench.evaluate.bootstrap import intervals_of
+    from shortcutbench.evaluate.metrics import compute_metrics, registered_metrics
+    from shortcutbench.evaluate.prediction_file import GroupColumns, read_prediction_file
     from shortcutbench.markup import markdown_table
 
     use_plugins(plugins)
@@ -63,13 +77,20 @@ def score(
     if train and overlapping:
         raise InputError("overlapping groups have no training shares. Remove --train.")
     rules = ColumnRules.of_options(bins or [], categorical or [], missing, [*attributes, label])
-    grouping = GroupColumns(label, attributes, overlapping, rules)
+    grouping = GroupColumns(label, attributes, overlapping, rules, keep_together)
     only = {name: str(v) for name, v in {"split": split, "step": step}.items() if v is not None}
-    metrics = score_file(file, grouping, prediction, probability or [], train, only)
+    predictions = read_prediction_file(file, grouping, prediction, probability or [], train, only)
+    metrics = [*registered_metrics().values()]
+    values = compute_metrics(predictions, metrics)
+    found = intervals_of(predictions, metrics) if intervals or keep_together else {}
+    ends = {name: [own.low, own.high] for name, own in found.items()}
     if as_json:
-        print(json.dumps(metrics, indent=1))
+        print(json.dumps(values | ({"intervals": ends} if ends else {}), indent=1))
         return
-    print(markdown_table([{"Metric": name, "Value": _show(v)} for name, v in metrics.items()]))
+    rows = [{"Metric": name, "Value": _show(value)} for name, value in values.items()]
+    for row in rows if ends else ():
+        row["95% interval"] = " to ".join(map(_show, ends.get(row["Metric"], ())))
+    print(markdown_table(rows))
 
 
 def _show(value: float | None) -> str:

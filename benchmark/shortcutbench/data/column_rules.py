@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from shortcutbench.data.clusters import Codes, numbered
 from shortcutbench.errors import InputError
 from shortcutbench.preprocessing.columns.cells import NO_NUMBER, plain_number
 from shortcutbench.preprocessing.columns.column import Column, Mask, Selection
@@ -118,6 +119,14 @@ class ColumnRules:
 
     def names(self, column: Column) -> Names:
         return read_names(replace(column, missing=self.missing))
+
+    def clusters(self, column: Column) -> Codes:
+        """A code for each row, which the rows of one patient or customer share."""
+        codes = self.names(column).codes
+        # An empty cell often stands for the one above it, as where a spreadsheet merges cells.
+        for row in np.flatnonzero(codes < 0):
+            raise column.error(row, "Fill it in, since it says which rows to keep together.")
+        return numbered(codes)
 
     def is_missing(self, column: Column) -> Mask:
         if self._given_bins(column):

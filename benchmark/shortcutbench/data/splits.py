@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,6 +37,9 @@ class Split:
     """By name, a mask of each group to score in the place of `groups`. They may overlap."""
     environments: Codes | None = None
     """Indices into `Data.environments`."""
+    clusters: Codes | None = None
+    """A code that the examples of one patient or customer share, and that is theirs in every
+    split. Intervals resample them together, and no fold parts them."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,6 +54,7 @@ class Split:
             groups=self.groups[rows],
             evaluation_groups=masks and {name: np.asarray(masks[name])[rows] for name in masks},
             environments=None if environments is None else np.asarray(environments)[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
         )
 
     def predictions(self, logits: NDArray[np.floating]) -> Codes:
@@ -68,6 +73,8 @@ class Split:
             contents.append(astuple(self.collapse))
         if masks := self.evaluation_groups:
             contents.append([[name, np.flatnonzero(masks[name]).tolist()] for name in masks])
+        if self.clusters is not None:
+            contents.append({"clusters": self.clusters.tolist()})
         return contents if self.environments is None else [*contents, self.environments.tolist()]
 
 
@@ -155,6 +162,21 @@ class Data:
             self._check_inputs(name, split.inputs)
             self._check_evaluation_groups(name, split)
             self._check_environments(name, split)
+        self._check_clusters()
+
+    def _check_clusters(self) -> None:
+        given = {name: s.clusters for name, s in self.splits.items() if s.clusters is not None}
+        for name, own in given.items():
+            is_array = isinstance(own, np.ndarray) and own.dtype.kind in "iu"
+            if not is_array or own.shape != (len(self.splits[name]),):
+                raise InputError(f"the {name} clusters need an array with an integer for each id.")
+        for one, other in combinations(given, 2):
+            shared = np.flatnonzero(np.isin(given[other], given[one]))
+            if len(shared) and {one, other} & {"train", "val"}:
+                raise InputError(
+                    f"the {other} example {self.splits[other].ids[shared[0]]} is of a cluster that "
+                    f"{one} has too. Keep each cluster in one split, under a code of its own."
+                )
 
     def _check_environments(self, name: str, split: Split) -> None:
         if split.environments is None and not (self.environments and name == "train"):

@@ -25,6 +25,9 @@ class Interval:
     low: float
     high: float
 
+    def within(self, lowest: float, highest: float) -> "Interval":
+        return Interval(self.value, max(self.low, lowest), min(self.high, highest))
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -47,6 +50,11 @@ class Sample:
     def usable(self) -> NDArray[np.bool_]:
         """The resamples on which every seed has a value."""
         return np.asarray(np.isfinite(self.resampled).all(axis=1))
+
+    @property
+    def is_defined(self) -> bool:
+        """A resample can lack a small group that is no stratum, such as an overlapping one."""
+        return bool(np.isfinite(self.scores).all() and self.usable.mean() > 0.5)
 
 
 def interval(
@@ -76,11 +84,12 @@ def interval_of_sum(
     by_examples = max(0, resampled.var() - by_luck.sum())
 
     # A few seeds give their variance only roughly, so its part takes Student's quantile.
-    doubt = sum(
+    denominator = sum(
         v**2 / max(len(side.scores) - 1, 1) for v, side in zip(by_seeds, sides, strict=True)
     )
-    freedom = by_seeds.sum() ** 2 / doubt if doubt else 1  # Satterthwaite's rule.
-    reach = np.hypot(ndtri(tail) * by_examples**0.5, stdtrit(freedom, tail) * by_seeds.sum() ** 0.5)
+    degrees_of_freedom = by_seeds.sum() ** 2 / denominator if denominator else 1  # Satterthwaite.
+    student = stdtrit(degrees_of_freedom, tail)
+    reach = np.hypot(ndtri(tail) * by_examples**0.5, student * by_seeds.sum() ** 0.5)
     # The share of examples that a split can miss grows with the logarithm of the chance.
     stretch = math.log(tail) / math.log(ERROR_RATE / 2)
     margins = np.sum([average(side.margins, axis=1) for side in sides], axis=0)

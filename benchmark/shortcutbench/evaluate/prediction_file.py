@@ -1,4 +1,4 @@
-"""The metrics of anyone's predictions, from a table with a row for each example."""
+"""Anyone's predictions, from a table with a row for each example."""
 
 import logging
 from collections import Counter, defaultdict
@@ -12,7 +12,6 @@ from shortcutbench.data.column_rules import ColumnRules
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.errors import InputError
-from shortcutbench.evaluate.metrics import Metrics, compute_metrics
 from shortcutbench.evaluate.predictions import Floats, Groups, Predictions
 from shortcutbench.preprocessing.columns.cells import name_of, plain_number
 from shortcutbench.preprocessing.columns.column import Column, Notation
@@ -38,6 +37,8 @@ class GroupColumns:
     overlapping: bool
     """Whether each attribute makes groups by itself, instead of with all the others."""
     rules: ColumnRules = field(default_factory=ColumnRules)
+    keep_together: str | None = None
+    """The column whose rows with one value are resampled together."""
 
     def labelled(self, table: DataTable) -> tuple[DataTable, Names]:
         """The rows that have a label, and their classes."""
@@ -58,22 +59,22 @@ class GroupColumns:
         return dict(sorted(members.items()))
 
 
-def score_file(
+def read_prediction_file(
     path: Path,
     grouping: GroupColumns,
     prediction: str | None,
     probabilities: Sequence[str],
     train: Path | None,
     only: Mapping[str, str],
-) -> Metrics:
+) -> Predictions:
     """Each of `probabilities` is CLASS=COLUMN, or the column of the class 1 or true.
 
     With those, a file needs no column of predictions. `only` has the split and step to score.
     """
     grouped_by = [grouping.label, *grouping.attributes]
     given = [entry.rpartition("=")[::2] for entry in probabilities]
-    column = prediction or "prediction"
-    needed = [*grouped_by, *(c for _, c in given), *only]
+    column, together = prediction or "prediction", grouping.keep_together
+    needed = [*grouped_by, *(c for _, c in given), *only, *filter(None, [together])]
     if prediction or not given:
         needed.append(column)
     optional = [name for name in (column, *OF_TRIALS) if name not in needed]
@@ -106,10 +107,11 @@ def score_file(
             logger.info("%s has no column %s, so the likeliest class is scored.", path, column)
             predictions = logs.argmax(axis=1)
     names = [*codes]
-    _warn_of_doubts(actual.by_row(), {names[code] for code in np.unique(predictions)})
+    _warn_of_odd_classes(actual.by_row(), {names[code] for code in np.unique(predictions)})
     groups, sizes = _groups(table, actual, grouping, train)
-    scored = Predictions(labels, predictions, len(classes), logs, groups, groups, sizes)
-    return compute_metrics(scored)
+    clusters = grouping.rules.clusters(table[together]) if together else None
+    answers = labels, predictions, len(classes), logs
+    return Predictions(*answers, groups, groups, sizes, clusters=clusters)
 
 
 def _groups(
@@ -169,7 +171,7 @@ def _one_evaluation(table: DataTable, only: Mapping[str, str], groups: Sequence[
     return table
 
 
-def _warn_of_doubts(labels: Sequence[str], predicted: set[str]) -> None:
+def _warn_of_odd_classes(labels: Sequence[str], predicted: set[str]) -> None:
     classes = {*labels}
     if len(predicted) == 1 < len(classes):
         logger.warning("the model always gives one class, %r, whatever the input.", *predicted)

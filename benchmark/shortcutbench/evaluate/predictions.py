@@ -44,6 +44,14 @@ class Groups:
     def sizes(self) -> Floats:
         return self.members.sum(axis=1)
 
+    def codes(self) -> Codes:
+        """Each example's group, or -1 for none. Where groups overlap, its smallest."""
+        codes = np.full(self.members.shape[1], -1)
+        members = np.split(self.members.indices, self.members.indptr[1:-1])
+        for code in np.argsort(-self.sizes, kind="stable"):
+            codes[members[code]] = code
+        return codes
+
     def totals(self, values: Floats, counts: Floats) -> Floats:
         if counts.shape[1] == 1:  # Copying the matrix would take longer than the sum.
             return self.members @ (values[:, None] * counts)
@@ -77,6 +85,8 @@ class Predictions:
     """The groups that training sees. They are the same unless the data has overlapping ones."""
     train_sizes: Mapping[str, int] = field(default_factory=dict)
     resamples: Floats | None = None
+    clusters: Codes | None = None
+    """A code for each example, if those that share one are resampled together."""
 
     @cached_property
     def counts(self) -> Floats:
@@ -160,6 +170,7 @@ class Predictions:
             groups=replace(groups, members=groups.members[:, rows]),
             partition=replace(self.partition, members=self.partition.members[:, rows]),
             resamples=None,
+            clusters=None if self.clusters is None else self.clusters[rows],
         )
 
 

@@ -31,7 +31,9 @@ class ScoredRows:
         examples, groups = self._examples, (self._groups, self._partition)
         merged = examples.collapse.logits(logits) if examples.collapse else logits
         answers = (examples.predictions(logits), merged.shape[1], log_softmax(merged))
-        return Predictions(examples.labels[self._rows], *answers, *groups, self._train_sizes)
+        labels, sizes = examples.labels[self._rows], self._train_sizes
+        clusters = None if examples.clusters is None else examples.clusters[self._rows]
+        return Predictions(labels, *answers, *groups, sizes, clusters=clusters)
 
 
 def score_split(

@@ -3,7 +3,8 @@
 Resampling 12 right answers gives only right answers. Yet examples that make up a share q of a
 population are all missed by n draws with the chance (1 - q)^n. For the q that gives the interval's
 error rate on one side, the metric is computed as if that share were wrong, and as if it were right.
-At 0% and 100% this is the interval of Clopper and Pearson.
+At 0% and 100% this is the interval of Clopper and Pearson. Where examples come in clusters, the
+draws are the clusters.
 """
 
 from collections import defaultdict
@@ -12,6 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shortcutbench.data.clusters import effective_size
 from shortcutbench.evaluate.intervals import ERROR_RATE
 from shortcutbench.evaluate.metrics import Metric, metric_samples
 from shortcutbench.evaluate.predictions import Codes, Floats, Groups, Mask, Predictions
@@ -48,18 +50,21 @@ class _Scenarios:
         self._model, self._scored = model, scored
         self._tripled = model.take(np.tile(np.arange(len(scored)), 3))
         classes = Groups.of_codes([""] * (model.labels.max() + 1), model.labels)
-        sets = {"groups": _sets(model.groups, scored), "classes": _sets(classes, scored)}
+        sets = {
+            kind: _sets(own, scored, model.clusters)
+            for kind, own in (("groups", model.groups), ("classes", classes))
+        }
         self._weights = {}
         for kind in kinds:
             shares = np.zeros((len(scored), 1))
             if kind:  # The lowest of several scores rises only if all of them do.
                 for rows in sets[kind][::-1]:
-                    shares[rows] = _missed_share(len(rows))
+                    shares[rows] = _missed_share(rows, model.clusters)
             else:
                 unions = [rows for own in sets.values() for rows in _unions(own)]
                 shares = np.zeros((len(scored), len(unions)))
                 for at, rows in enumerate(unions):
-                    shares[rows, at] = _missed_share(len(rows))
+                    shares[rows, at] = _missed_share(rows, model.clusters)
             whole, none = scored[:, None], 0 * shares
             self._weights[kind] = np.block(
                 [
@@ -96,10 +101,11 @@ class _Scenarios:
             yield kind, replace(tripled, resamples=weights)
 
 
-def _sets(groups: Groups, scored: Mask) -> list[Codes]:
+def _sets(groups: Groups, scored: Mask, clusters: Codes | None) -> list[Codes]:
     """The scored examples of each group that has any, from the smallest up."""
     members = np.split(groups.members.indices, groups.members.indptr[1:-1])
-    return sorted(filter(len, (rows[scored[rows]] for rows in members)), key=len)
+    kept = filter(len, (rows[scored[rows]] for rows in members))
+    return sorted(kept, key=lambda rows: _draws(rows, clusters))
 
 
 def _unions(sets: list[Codes]) -> Iterator[Codes]:
@@ -109,5 +115,9 @@ def _unions(sets: list[Codes]) -> Iterator[Codes]:
         yield np.unique(np.concatenate(sets[: 2**power]))
 
 
-def _missed_share(examples: int) -> float:
-    return 1 - (ERROR_RATE / 2) ** (1 / examples)
+def _draws(rows: Codes, clusters: Codes | None) -> float:
+    return len(rows) if clusters is None else effective_size(clusters[rows])
+
+
+def _missed_share(rows: Codes, clusters: Codes | None) -> float:
+    return 1 - (ERROR_RATE / 2) ** (1 / _draws(rows, clusters))

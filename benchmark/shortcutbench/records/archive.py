@@ -17,6 +17,7 @@ from shortcutbench.records.compact import EXAMPLES, HISTORIES, TRIAL_LINES
 from shortcutbench.records.folder import MANIFEST, TRIALS, SweepFolder
 from shortcutbench.records.formats import FORMAT
 from shortcutbench.records.predictions import (
+    CLUSTER,
     EVALUATION_GROUPS,
     OF_EXAMPLES,
     OF_MODEL,
@@ -93,6 +94,7 @@ def _write_predictions(records: Sequence[Record], folder: Path) -> None:
             predictions.append(_labelled(own.select(kept), "key", info.key))
             data = info.fingerprint
             columns = [*OF_EXAMPLES, EVALUATION_GROUPS] if info.evaluation_groups else OF_EXAMPLES
+            columns = [*columns, *{CLUSTER}.intersection(described.column_names)]
             examples[data, split] = _labelled(described.select(columns), "data", data)
     for name, tables in ((PREDICTIONS, predictions), (EXAMPLES, [*examples.values()])):
         if tables:

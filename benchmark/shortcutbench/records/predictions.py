@@ -27,6 +27,8 @@ SEEN_GROUP = "seen_group"
 """A column for trials whose attributes were hidden or inferred: the group that selection saw."""
 EVIDENCE = "group_evidence"
 """A column for a head with a logit for each group: those logits, without the groups' priors."""
+CLUSTER = "cluster"
+"""A column for data whose examples are kept together: a code that those of one patient share."""
 OF_MODEL = ["step", "split", "scored", "prediction"]
 OF_EXAMPLES = ["split", "id", "label", "group"]
 
@@ -47,6 +49,7 @@ class StoredPredictions:
     seen_groups: NDArray[np.int64] | None = None
     """Of validation examples, if selection saw other groups than `groups`."""
     evidence: NDArray[np.floating] | None = None
+    clusters: NDArray[np.int64] | None = None
 
     def for_metrics(self, info: TrialInfo, result: Result | None = None) -> Predictions:
         classes = int(max(self.labels.max(), self.predictions.max())) + 1
@@ -65,7 +68,8 @@ class StoredPredictions:
         if memberships is not None:
             masks = dict(zip(info.evaluation_groups, memberships.T, strict=True))
             groups = Groups.of_masks(masks, len(self.labels))
-        return Predictions(self.labels, self.predictions, classes, logs, groups, partition, sizes)
+        answers = self.labels, self.predictions, classes, logs
+        return Predictions(*answers, groups, partition, sizes, clusters=self.clusters)
 
 
 def _known_validation_rows(info: TrialInfo, size: int) -> NDArray[np.bool_]:
@@ -80,9 +84,8 @@ def read_predictions(record: Record, step: int, split: str) -> StoredPredictions
     memberships = _matrix(examples, EVALUATION_GROUPS) if record.info.evaluation_groups else None
     labels, groups = (np.asarray(examples[name]) for name in ("label", "group"))
     predictions, scored = (np.asarray(own[name]) for name in ("prediction", "scored"))
-    has_seen = split == "val" and SEEN_GROUP in own.column_names and not own[SEEN_GROUP].null_count
-    seen = np.asarray(own[SEEN_GROUP]) if has_seen else None
-    optional = memberships, seen, _matrix(own, EVIDENCE)
+    seen = _codes(own, SEEN_GROUP) if split == "val" else None
+    optional = memberships, seen, _matrix(own, EVIDENCE), _codes(examples, CLUSTER)
     return StoredPredictions(labels, groups, predictions, scored, logits, *optional)
 
 
@@ -112,6 +115,12 @@ def read_tables(
             f"{path} is missing or damaged ({summarize(error)}). Restore it, or delete it and run "
             "the command that wrote it again."
         ) from error
+
+
+def _codes(table: pa.Table, column: str) -> NDArray[np.int64] | None:
+    """A file has the column if any of its splits or trials does. The others' cells are null."""
+    is_given = column in table.column_names and not table[column].null_count
+    return np.asarray(table[column]) if is_given else None
 
 
 def _matrix(table: pa.Table, column: str) -> NDArray[Any] | None:

@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import save_file
 
 from shortcutbench.cost import Cost
+from shortcutbench.data.clusters import numbered
 from shortcutbench.data.loading import default_columns
 from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import DivergedError, summarize
@@ -30,6 +31,7 @@ from shortcutbench.records.config import TrialConfig, TrialIdentity
 from shortcutbench.records.flat import flatten
 from shortcutbench.records.formats import MetricDeclaration, Result, Selection, TrialInfo
 from shortcutbench.records.predictions import (
+    CLUSTER,
     EVALUATION_GROUPS,
     EVIDENCE,
     SEEN_GROUP,
@@ -219,7 +221,7 @@ def _write_snapshots(outcome: Outcome, folder: Path) -> None:
     with atomic_file(folder / PREDICTIONS) as draft:
         # A dictionary of the ids or the logits would cost both time and space.
         few = ["step", "split", "label", "group", "prediction"]
-        table = pa.concat_tables(predictions)
+        table = pa.concat_tables(predictions, promote_options="default")
         pq.write_table(table, draft, compression="zstd", use_dictionary=few, write_statistics=few)
 
 
@@ -230,6 +232,8 @@ def _predictions(outcome: Outcome, snapshot: Snapshot, split: str) -> pa.Table:
         optional[SEEN_GROUP] = outcome.seen.splits[split].groups
     if (evidence := snapshot.evidence.get(split)) is not None:
         optional[EVIDENCE] = pa.FixedSizeListArray.from_arrays(evidence.ravel(), evidence.shape[1])
+    if examples.clusters is not None:  # A dataset's own codes may be the patients' numbers.
+        optional[CLUSTER] = numbered(examples.clusters)
     if masks := examples.evaluation_groups:
         memberships = np.transpose([*masks.values()])
         optional[EVALUATION_GROUPS] = pa.array(memberships.tolist(), pa.list_(pa.bool_()))

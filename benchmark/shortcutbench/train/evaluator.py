@@ -18,7 +18,7 @@ from shortcutbench.evaluate.splits import ScoredRows
 from shortcutbench.evaluate.standard_metrics import Accuracy, Loss
 from shortcutbench.models.heads import GroupLogits
 from shortcutbench.stage import Context
-from shortcutbench.train.batches.examples import lent_validation_rows
+from shortcutbench.train.batches.examples import selecting_validation_rows
 from shortcutbench.train.checkpoint import StoppedError
 from shortcutbench.train.loop import Logits, Loop
 from shortcutbench.train.sources.assignment import agreement
@@ -93,7 +93,7 @@ class Evaluator:
         splits = self.data.splits.items()
         scored = {name: np.ones(len(split), bool) for name, split in splits if name != "train"}
         if self.trial.trains_on_validation:
-            scored["val"][lent_validation_rows(self.loop.data, self.trial.seed)] = False
+            scored["val"] = selecting_validation_rows(self.loop.data, self.trial.seed)
         return scored
 
     @cached_property

@@ -2,13 +2,16 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from shortcutbench.data.splits import UNKNOWN, Data
+from shortcutbench.data.clusters import numbered, rarest_examples
+from shortcutbench.data.splits import UNKNOWN, Data, Split
 from shortcutbench.data.views import loaded_rows
 from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.inputs.stage import InputStage
@@ -29,10 +32,24 @@ def dense_codes(codes: Indices) -> Indices:
 
 
 def lent_validation_rows(data: Data, seed: int) -> Indices:
-    """Half of each validation group, to train on. An odd example stays with those that select."""
-    rng = seeded_rng(seed, "lent validation")
-    members = [np.flatnonzero(mask) for mask in data.members("val").values()]
-    return np.sort(np.concatenate([rng.permutation(rows)[: len(rows) // 2] for rows in members]))
+    """Half of each validation group's clusters, to train on. An odd one stays to select."""
+    rng, val = seeded_rng(seed, "lent validation"), data.splits["val"]
+    known = np.flatnonzero(val.groups >= 0)
+    clusters = _clusters(val, known)
+    groups = val.groups[known][rarest_examples(val.groups[known], clusters)]
+    members = [np.flatnonzero(groups == code) for code in range(len(data.groups))]
+    lent = np.concatenate([rng.permutation(own)[: len(own) // 2] for own in members])
+    return known[np.isin(clusters, lent)]
+
+
+def selecting_validation_rows(data: Data, seed: int) -> NDArray[np.bool_]:
+    """Those that are left to select: none of a lent cluster, even if its group is unknown."""
+    clusters = _clusters(val := data.splits["val"], np.arange(len(val)))
+    return ~np.isin(clusters, clusters[lent_validation_rows(data, seed)])
+
+
+def _clusters(split: Split, rows: Indices) -> Indices:
+    return np.arange(len(rows)) if split.clusters is None else numbered(split.clusters[rows])
 
 
 class Examples:
@@ -48,6 +65,7 @@ class Examples:
         self._rows = loaded_rows(data, split, rows)
         self._host_classes = dense_codes(data.splits[split].labels[rows])
         self.labels = torch.tensor(data.splits[split].labels[rows], device=device).long()
+        self._host_clusters = _clusters(data.splits[split], rows)
         self._groups = self._attributes = self._environments = None
         self._latest: tuple[Tensor, Indices] | None = None
         """The last batch's groups, on the device and on the host."""
@@ -79,6 +97,11 @@ class Examples:
     def environments(self) -> Tensor:
         """Indices into the dataset's environments. Where it has none, the attributes."""
         return granted(self._environments)
+
+    @cached_property
+    def clusters(self) -> Tensor:
+        """Numbered without gaps. Examples that are kept together share one, and others none."""
+        return torch.tensor(self._host_clusters, device=self._device)
 
     def _read_ahead(self, batches: Iterable[Indices]) -> None:
         if self._prefetches:
