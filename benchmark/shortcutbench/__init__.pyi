@@ -31,6 +31,7 @@ from .models.backbones.architecture import Architecture as Architecture
 from .models.backbones.base import Backbone as Backbone
 from .models.classifier import Classifier as Classifier
 from .models.clip.wording import Wording as Wording
+from .models.fitted_head import FittedHead as FittedHead
 from .models.heads import GroupLogits as GroupLogits
 from .models.tunings.base import Tuning as Tuning
 from .preprocessing.warnings import warn as warn

@@ -48,6 +48,7 @@ from .sources.george import George as George
 from .sources.predicted import Predicted as Predicted
 from .sources.spare import SPARE as SPARE
 from .sources.xrm import XRM as XRM
+from .trees.boosted_trees import BoostedTrees as BoostedTrees
 from .without_groups.cim import CIM as CIM
 from .without_groups.cnc import CnC as CnC
 from .without_groups.cvar_dro import CVaRDRO as CVaRDRO

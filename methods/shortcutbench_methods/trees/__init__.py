@@ -1,0 +1,1 @@
+"""Boosted trees, the baseline on tabular data."""
