@@ -1,6 +1,7 @@
 """Images as an input."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,9 +62,19 @@ class ImageInput(InputType):
     def batches(
         self, examples: Sequence[Any], size: int, spec: InputSpec, model: "Model"
     ) -> Batches:
+        import torch
+
         settings = spec.model_dump() | {"resized": spec.resized or spec.size}
-        for rows in chunks(range(len(examples)), size):
-            yield rows, pixel_values((examples[row] for row in rows), settings, rows[0])
+
+        def decoded(rows: list[int]) -> tuple[list[int], Any]:
+            return rows, pixel_values((examples[row] for row in rows), settings, rows[0])
+
+        # Beside a GPU, decoding is the slow part. One batch for each thread bounds the memory.
+        are_files = all(isinstance(example, Path) for example in examples)
+        threads = torch.get_num_threads() if are_files else 1
+        with ThreadPoolExecutor(threads) as pool:
+            for rows in chunks(range(len(examples)), size * threads):
+                yield from (pool.map if len(rows) > size else map)(decoded, chunks(rows, size))
 
     def probe(self, spec: InputSpec) -> Any:
         side = spec.resized or spec.size  # So that no resampling has a say.

@@ -59,12 +59,7 @@ class VectorInput(InputType):
     def batches(
         self, examples: Sequence[Any], size: int, spec: InputSpec, model: "Model"
     ) -> Batches:
-        if all(isinstance(example, Encoded) for example in examples):
-            vectors = np.array([example.vector for example in examples])
-        elif spec.encoder:
-            vectors = spec.encoder.encode_values(examples)
-        else:
-            vectors = embeddings_of(examples, spec.columns[0], spec.size)
+        vectors = vectors_of(examples, spec)
         for rows in chunks(range(len(examples)), size):
             yield rows, vectors[rows]
 
@@ -75,3 +70,11 @@ class VectorInput(InputType):
         if spec.encoder:
             return f"a table's row, with {spec.encoder}", "row"
         return f"a vector of {spec.size} numbers", "vector"
+
+
+def vectors_of(examples: Sequence[Any], spec: InputSpec) -> NDArray[np.float32]:
+    if all(isinstance(example, Encoded) for example in examples):
+        return np.array([example.vector for example in examples])
+    if spec.encoder:
+        return spec.encoder.encode_values(examples)
+    return embeddings_of(examples, spec.columns[0], spec.size)
