@@ -89,11 +89,13 @@ class Work(NamedTuple):
 
     def earlier_runs(self) -> Iterator["Work"]:
         for stage in self.method.resolve(self.card).stages().values():
-            run = self._replace(method=stage.method, recipe=stage.recipe(self.recipe))
+            run = self._replace(method=stage.method)
             if stage.model is not None:
                 keys = self.model.model_dump(exclude_unset=True) | dict(stage.model)
                 model, _, tuning = read_model(keys, FOLDER)
                 run = run._replace(model=model, tuning=tuning)
+            default = run.tuning.default_recipe(self.card, pretrained=True)
+            run = run._replace(recipe=stage.recipe(self.recipe, default, self.card.size("train")))
             yield from (run, *run.earlier_runs())
 
 

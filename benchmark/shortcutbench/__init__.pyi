@@ -34,6 +34,7 @@ from .models.clip.wording import Wording as Wording
 from .models.fitted_head import FittedHead as FittedHead
 from .models.heads import GroupLogits as GroupLogits
 from .models.tunings.base import Tuning as Tuning
+from .models.tunings.default_recipe import DefaultRecipe as DefaultRecipe
 from .preprocessing.warnings import warn as warn
 from .train.batches.batch import Batch as Batch
 from .train.batches.batch import group_means as group_means

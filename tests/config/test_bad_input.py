@@ -58,7 +58,6 @@ HUGE_GRID = f"{{grid: {list(range(1, 101))}}}"
         ),
         ("method: {name: cpt, c: {low: 2}}", "method.c: unknown group 'low'. Choose from: low_red"),
         ("method: {name: cpt, c: '1,1,1,1'}", "method.c: found '1,1,1,1', but it should be a list"),
-        ("method: erm\ntrain: {lr: 1}", "line 2: train.steps: training needs a length"),
         ("method: erm\ntrain: {steps: 1, epochs: 1}", "train.epochs: found 1 beside steps"),
         ("method: erm\ntrain: {steps: 1, lr: '0,1'}", "train.lr: found '0,1', but it should be a"),
         ("method: cpt\ntrain: {steps: 1, batch_size: 3}", "train.batch_size: found 3, but cpt's"),

@@ -102,7 +102,9 @@ def fix_sweep(name: str, model: AuditedModel, data: FixData, plugins: Sequence[P
     recipe: dict[str, Any] = {
         key: value
         for key, value in (model.recipe if has_recipe else HEAD_RECIPE).items()
-        if key == "batch_size" or (key != "sampler" and value != Recipe.model_fields[key].default)
+        # Without its optimiser's name, a recipe would give way to the tuning's.
+        if key in ("batch_size", "optimizer")
+        or (key != "sampler" and value != Recipe.model_fields[key].default)
     }
     # `group_dro` puts every group in every batch.
     recipe["batch_size"] = max(recipe["batch_size"], data.max_groups)

@@ -46,8 +46,8 @@ class ModelKeys(Settings):
     """The side of the images that the backbone reads, in pixels."""
     max_length: int = Field(default=128, ge=4)
     """The most tokens that it reads of a text, or of a pair."""
-    tuning: NamedBlock
-    """What is trained: see `bench list tunings`."""
+    tuning: NamedBlock = {}
+    """What is trained: see `bench list tunings`. By default `head`, or `full` from scratch."""
     head: Annotated[HeadKeys, BeforeValidator(_as_block)] = HeadKeys()
     """`pretrained` keeps the checkpoint's classification head, and its preprocessing."""
     weights: Literal["fp32", "bf16"] = "fp32"
@@ -65,8 +65,8 @@ class RunKeys(Settings):
     """See `bench list methods`."""
     groups: dict[str, Any] = {}
     """Where the groups that training and selection see come from: `bench list group_sources`."""
-    train: dict[str, Any]
-    """The budget, optimiser and sampler."""
+    train: dict[str, Any] = {}
+    """The budget, optimiser and sampler. By default, the tuning's recipe."""
     select: Annotated[
         list[str], BeforeValidator(lambda rules: [rules] if isinstance(rules, str) else rules)
     ] = []
@@ -89,6 +89,7 @@ class RunSettings:
     tuning: "Tuning"
     method: "Method"
     recipe: Recipe
+    """As it was written. Planning completes it."""
     select: tuple[Rule, ...]
     seeds: list[int]
     resources: Resources
@@ -125,7 +126,13 @@ def read_model(
 
     keys = ModelKeys.parse(values)
     architecture = plugin("backbone", "backbones") if names_architecture(keys, folder) else None
-    return keys, architecture, plugin("tuning", "tunings")
+    tuning = plugin("tuning", "tunings") if keys.tuning else _default_tuning(architecture)
+    return keys, architecture, tuning
+
+
+def _default_tuning(architecture: "Architecture | None") -> "Tuning":
+    """Weights that are drawn at random are worth nothing frozen."""
+    return registry.load("tunings", "full" if architecture and architecture.seeded else "head")()
 
 
 def _resolved(node: Node) -> Any:
@@ -158,7 +165,11 @@ class RunReader:
             recipe = self._recipe(tree, keys.train)
             dataset = self.plugin(tree, "dataset", "datasets")
             architecture = self._architecture(tree, model)
-            tuning = self.plugin(tree, "model.tuning", "tunings")
+            tuning = (
+                self.plugin(tree, "model.tuning", "tunings")
+                if model.tuning
+                else _default_tuning(architecture)
+            )
             method = self.plugin(tree, "method", "methods")
             if method.needs_head == "pretrained":
                 tuning = registry.load("tunings", "head")()

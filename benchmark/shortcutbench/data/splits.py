@@ -113,9 +113,11 @@ class DataCard:
         """What keys add to the fingerprint. It is empty if images are read at their whole range."""
         return {} if self.image_bits == ALL_BITS else {"image_bits": self.image_bits}
 
+    def size(self, split: str) -> int:
+        return sum(self.group_sizes[split].values()) + self.unknown.get(split, 0)
+
     def known_share(self, split: str) -> float:
-        known = sum(self.group_sizes[split].values())
-        return known / (known + self.unknown.get(split, 0))
+        return sum(self.group_sizes[split].values()) / self.size(split)
 
     @property
     def train_groups(self) -> tuple[str, ...]:

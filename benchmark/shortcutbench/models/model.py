@@ -20,6 +20,7 @@ from shortcutbench.models.checkpoints.head import load_head
 from shortcutbench.models.classifier import Classifier, autocast, count_parameters
 from shortcutbench.models.clip.parts import Clip
 from shortcutbench.models.tunings.base import Full, Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 from shortcutbench.models.tunings.virtual_tokens import WithVirtualTokens
 
 SIZE_KEYS: dict[Modality, str] = {"images": "image_size", "texts": "max_length"}
@@ -61,6 +62,9 @@ class Model:
         backbone, tuning = self.backbone.identity(), self.tuning.identity()
         head = {"head": [*self.head]} if self.head else {}
         return {"backbone": backbone, **self.sizing, "tuning": tuning, **head}
+
+    def default_recipe(self, data: DataCard) -> DefaultRecipe:
+        return self.tuning.default_recipe(data, pretrained=not self.backbone.seeded)
 
     def assemble(
         self,

@@ -154,7 +154,8 @@ class Planner:
                     problem = f"{rule.name} is undefined on this val split. {remedy}."
                     raise SettingError("select", problem)
             model = self._model(run.model, run.architecture, run.tuning, _folder(run), card)
-            recipe = run.recipe
+            with error_prefix("model.tuning"):
+                recipe = run.recipe.completed(model.default_recipe(card), card.size("train"))
             if card.modality != "images":
                 recipe = recipe.model_copy(update={"augment": False})
             parts = (run.dataset, card, model, method, recipe, run.select)
@@ -224,8 +225,7 @@ class Planner:
         self, path: str, stage: EarlierRun, later: Trial, card: DataCard, run: RunSettings
     ) -> Trial:
         method, model = stage.method.resolve(card), later.model
-        with error_prefix("train" if stage.model is not None or path == "groups" else "method"):
-            recipe = stage.recipe(later.recipe)
+        blamed = "train" if stage.model is not None or path == "groups" else "method"
         if stage.model is not None:
             path = f"{path}.backbone" if "backbone" in stage.model else "model.backbone"
             # These describe the trial's own backbone.
@@ -235,6 +235,8 @@ class Planner:
             )
             values, folder = own | dict(stage.model), _folder(run, path)
             model = self._model(*read_model(values, folder), folder, card)
+        with error_prefix(blamed):
+            recipe = stage.recipe(later.recipe, model.default_recipe(card), card.size("train"))
         return replace(later, card=card, model=model, method=method, recipe=recipe, select=())
 
     def _model(
@@ -318,7 +320,7 @@ def _check_keys_of_one_modality(
     for path, modality in KEYS_OF_ONE_MODALITY.items():
         block, key = path.split(".")
         for run in runs.values() if modality not in modalities else ():
-            if key in to_python(run.tree.find(block)):
+            if key in to_python(run.tree).get(block, ()):
                 raise run.tree.find(path).location.error(
                     f"{path}: no run uses it, since no dataset holds {modality}. Remove it."
                 )

@@ -10,9 +10,10 @@ from torch.nn.functional import cross_entropy
 from shortcutbench.data.splits import DataCard
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.tunings.base import Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 from shortcutbench.plugins.base import Plugin
 from shortcutbench.train.batches.batch import Batch
-from shortcutbench.train.recipe import Recipe
+from shortcutbench.train.recipe import LENGTH_KEYS, Recipe
 from shortcutbench.train.sampler import Indices, Sampler
 from shortcutbench.train.trainer import Trainer
 
@@ -145,11 +146,16 @@ class EarlierRun:
     """Keys of the `model` block that differ from the trial's. A run on another model has no use
     for the trial's recipe, so `train` is then all of its own, and `budget` a share of that."""
 
-    def recipe(self, of_trial: Recipe) -> Recipe:
+    def recipe(self, of_trial: Recipe, default: DefaultRecipe, examples: int) -> Recipe:
+        """`default` is that of this run's own tuning."""
         own: dict[str, Any] = {"sampler": self.method.sampler, **self.train}
         if self.model is not None:
-            return Recipe.parse(own).shortened(self.budget)
-        inherited = dict(of_trial.shortened(self.budget), eval_every=None, test_curves=False)
-        if own.keys() & {"steps", "epochs"}:
-            inherited |= {"steps": None, "epochs": None}
-        return Recipe.parse(inherited | own)
+            if of_trial.names_optimizer and own.keys() & LENGTH_KEYS:
+                # A sweep that spells its recipes out gets no part of one from a tuning.
+                own = {"optimizer": "sgd"} | own
+            return Recipe.parse(own).completed(default, examples).shortened(self.budget)
+        inherited = of_trial.shortened(self.budget).written()
+        inherited |= {"eval_every": None, "test_curves": False}
+        if own.keys() & LENGTH_KEYS:
+            inherited |= dict.fromkeys(LENGTH_KEYS)
+        return Recipe.parse(inherited | own).completed(default, examples)

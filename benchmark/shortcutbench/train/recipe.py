@@ -1,19 +1,25 @@
 """The `train` block of a sweep file: everything about training that is not the method's own."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from shortcutbench.errors import SettingError
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 from shortcutbench.settings import Settings
 from shortcutbench.train.sampler import Sampler
 
 INFERENCE_KEYS = {"batch_size", "micro_batch_size", "precision", "augment"}
 """The keys that matter even to a method that takes no steps."""
+LENGTH_KEYS = {"steps", "epochs"}
+OPTIMIZER_NAMING_KEYS = {"optimizer", "lr", "momentum"}
+"""Only SGD has `momentum`, so that key names an optimiser too."""
 
 
 class Recipe(Settings):
+    """Without a length, or without an optimiser and a rate, the tuning supplies them."""
+
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
     batch_size: PositiveInt = 32
@@ -35,8 +41,6 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _has_one_budget(self) -> Self:
-        if self.steps is None and self.epochs is None:
-            raise SettingError("steps", "training needs a length. Give steps or epochs.")
         if self.steps and self.epochs:
             raise SettingError("epochs", f"found {self.epochs} beside steps. Keep one of the two.")
         return self
@@ -51,6 +55,30 @@ class Recipe(Settings):
     @property
     def uses_micro_batches(self) -> bool:
         return (self.micro_batch_size or self.batch_size) < self.batch_size
+
+    @property
+    def has_length(self) -> bool:
+        return bool(self.steps or self.epochs)
+
+    @property
+    def names_optimizer(self) -> bool:
+        return not OPTIMIZER_NAMING_KEYS.isdisjoint(self.model_fields_set)
+
+    def written(self) -> dict[str, Any]:
+        """The keys that were given, and the length. A tuning's optimiser is not among them."""
+        return {key: getattr(self, key) for key in self.model_fields_set | LENGTH_KEYS}
+
+    def completed(self, default: DefaultRecipe, examples: int) -> Self:
+        """With what the tuning supplies for so many training examples.
+
+        A trial's key holds those values as if they had been written, so that it stands for one
+        recipe whatever becomes of the defaults.
+        """
+        supplied = {} if self.names_optimizer else default.optimization()
+        values = supplied | self.written()
+        if not self.has_length:
+            values["steps"] = default.steps(examples, self.batch_size)
+        return self.model_construct(self.model_fields_set.copy(), **dict(self.parse(values)))
 
     def shortened(self, share: float) -> Self:
         """The same recipe with a share of the budget."""

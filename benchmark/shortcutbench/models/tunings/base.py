@@ -10,6 +10,7 @@ from shortcutbench.errors import SettingError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.heads import SingleLogitHead
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 from shortcutbench.plugins.base import Plugin
 
 
@@ -31,6 +32,13 @@ class Tuning(Plugin):
     def check(self, data: DataCard) -> None:
         """Check the settings against the data, before anything loads."""
 
+    def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
+        """For a sweep that names no optimiser and no rate, or no length.
+
+        `pretrained` is false for a backbone whose weights are drawn from the seed.
+        """
+        return DefaultRecipe(lr=1e-3)
+
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         """The module from inputs to features, given the frozen backbone."""
         return backbone
@@ -46,6 +54,9 @@ class Head(Tuning):
     changes_encoder = False
     trains_features = False
     routes_examples = True
+
+    def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
+        return DefaultRecipe(lr=1e-2, epochs=10, min_steps=1000)
 
 
 class Full(Tuning):
@@ -63,6 +74,9 @@ class Full(Tuning):
             raise SettingError(
                 "single_logit", f"it needs two classes, and the data has {len(data.classes)}."
             )
+
+    def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
+        return DefaultRecipe(lr=1e-4 if pretrained else 3e-3)
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
         if self.single_logit:
