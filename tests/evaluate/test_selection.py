@@ -78,6 +78,6 @@ def test_only_the_stored_trials_whose_step_changes_are_trained_again(sweep):
 
 def test_a_model_that_is_still_guessing_is_named_and_a_trained_one_is_not(sweep, sweep_file):
     text = "method: group_dro\nmodel: {backbone: mlp, image_size: 8, tuning: full}"
-    file = sweep_file(f"{text}\ntrain: {{steps: 150}}")
+    file = sweep_file(f"{text}\ntrain: {{steps: 150, optimizer: sgd}}")
     assert "still guessing" in sweep(file).err
     assert "warning" not in sweep(file, train__lr=0.1).err
