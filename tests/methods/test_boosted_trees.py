@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 from torch.profiler import profile
 
 import shortcutbench
@@ -36,7 +37,7 @@ def grown(features, labels, classes, strata=None, folds=None, **settings):
 
 
 def stored(booster):
-    head = Forest()
+    head = Forest(max(2, booster.num_model_per_iteration()))
     head.hold(**forest_arrays(booster.dump_model()))
     return head
 
@@ -124,19 +125,19 @@ def test_validation_rows_change_no_tree():
 
 @pytest.fixture
 def with_gaps():
-    """A sweep on a table with missing cells, and the logits that it recorded on the test rows."""
+    """A sweep on a table with missing cells, and the probabilities of its test rows."""
     table = shortcut_table()
     table.loc[table.index[table.label == 1][::3], "x"] = np.nan
     results = run(table)
     recorded = results.predictions(results.choose().key, "test")
-    return table[table.split == "test"], recorded.filter(like="logit").to_numpy()
+    return table[table.split == "test"], recorded.filter(like="probability").to_numpy()
 
 
 def test_a_bundle_predicts_without_the_library(with_gaps, monkeypatch):
     rows, recorded = with_gaps
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     model = shortcutbench.load(shortcutbench.export_model("out").folder)
-    assert model.logits(rows) == pytest.approx(recorded, abs=1e-5)
+    assert model.probabilities(rows) == pytest.approx(recorded, abs=1e-5)
     assert {*model.predict(rows[rows.x.isna()])} == {"1"}
 
 
@@ -144,4 +145,4 @@ def test_a_bundle_predicts_without_the_library(with_gaps, monkeypatch):
 def test_the_trees_export_to_onnx(with_gaps):
     rows, recorded = with_gaps
     folder = shortcutbench.export_model("out", format="onnx").folder
-    assert card_logits(folder, rows) == pytest.approx(recorded, abs=1e-5)
+    assert softmax(card_logits(folder, rows), axis=1) == pytest.approx(recorded, abs=1e-5)

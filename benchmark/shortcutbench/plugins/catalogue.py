@@ -26,7 +26,8 @@ def describe(plugin: type[Plugin]) -> dict[str, Any]:
         "citation": plugin.citation,
         "terms": getattr(plugin, "terms", ""),
         "declares": [
-            key if value is True else f"{key}={value}"
+            # A property makes the need depend on the settings.
+            key if value is True or isinstance(value, property) else f"{key}={value}"
             for key in sorted(plugin.__class_vars__)
             if key.startswith(CAPABILITIES) and (value := getattr(plugin, key))
         ],

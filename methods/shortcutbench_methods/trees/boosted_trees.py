@@ -43,8 +43,6 @@ class BoostedTrees(Method):
     min_leaf: PositiveInt = 20
     """The fewest examples in a leaf, as LightGBM estimates them."""
 
-    _classes: int
-
     @property
     def needs_groups(self) -> bool:  # type: ignore[override]
         return self.weights == "groups"
@@ -58,8 +56,7 @@ class BoostedTrees(Method):
         return self
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
-        model.head = Forest()
-        self._classes = len(data.classes)
+        model.head = Forest(len(data.classes))
 
     def setup(self, trainer: Trainer) -> None:
         train, head = trainer.train, trainer.model.head
@@ -68,7 +65,7 @@ class BoostedTrees(Method):
         booster = self.grow(
             trainer.infer(train).features.cpu().numpy(),
             train.labels.cpu().numpy(),
-            self._classes,
+            head.class_count,
             strata,
             draw_folds(strata, train.clusters.cpu().numpy(), FOLDS, trainer.rng("folds")),
         )

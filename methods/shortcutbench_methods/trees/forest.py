@@ -12,6 +12,8 @@ from shortcutbench import FittedHead
 
 CELLS_AT_ONCE = 2**17
 """Rows times trees. It bounds the memory, whatever the batch."""
+ZERO = 1e-35
+"""LightGBM reads any smaller magnitude as 0, and NaN too."""
 
 
 class Forest(FittedHead):
@@ -27,19 +29,19 @@ class Forest(FittedHead):
     leaves: Tensor
     """Of shape (rounds, outputs, inner nodes + 1). Two classes have one output, the second's."""
 
-    def __init__(self) -> None:
-        super().__init__("columns", "thresholds", "leaves")
+    def __init__(self, classes: int) -> None:
+        super().__init__(classes, "columns", "thresholds", "leaves")
 
-    def forward(self, features: Tensor) -> Tensor:
+    def logits(self, features: Tensor) -> Tensor:
         if torch.compiler.is_exporting():  # A traced graph cannot loop over its batch.
-            return self._logits(features)
+            return self._summed_leaves(features)
         rows = max(1, CELLS_AT_ONCE // self.leaves.shape[:2].numel())
-        return torch.cat([self._logits(part) for part in features.split(rows)])
+        return torch.cat([self._summed_leaves(part) for part in features.split(rows)])
 
-    def _logits(self, features: Tensor) -> Tensor:
+    def _summed_leaves(self, features: Tensor) -> Tensor:
         rounds, outputs, inner = self.columns.shape
         # Trees run down the first axis, so that each gathers from its own row of nodes.
-        values = features.T.masked_fill(features.T.isnan(), 0)  # As in LightGBM.
+        values = features.T.where(features.T.abs() > ZERO, 0)
         columns, thresholds = self.columns.flatten(0, 1), self.thresholds.flatten(0, 1)
         nodes = (values[columns[:, 0]] > thresholds[:, :1]) + 1
         for _ in range(1, inner.bit_length()):
