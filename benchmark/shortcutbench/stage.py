@@ -65,10 +65,6 @@ class Stage(ABC):
     def build(self, context: Context) -> None:
         """Compute the output, unless it is done."""
 
-    def read_back(self) -> None:
-        """Raise unless the output is whole. This vouches for a folder that has no `SIZES`."""
-        raise FileNotFoundError(self.folder / SIZES)
-
     @property
     def needs(self) -> tuple["Stage", ...]:
         return ()
@@ -88,16 +84,10 @@ class Stage(ABC):
 
     @property
     def done(self) -> bool:
-        if (self.folder / SIZES).exists():
-            return is_whole(self.folder)
-        try:
-            self.read_back()
-        except Exception:  # Each format has its own errors for a damaged file.
-            return False
-        return self.folder.is_dir()
+        return is_whole(self.folder)
 
     @property
-    def cost(self) -> Cost | None:
+    def cost(self) -> Cost:
         return cost_of(self.folder)
 
     @contextmanager
@@ -116,15 +106,14 @@ class Stage(ABC):
 
 def is_whole(folder: Path) -> bool:
     try:
-        return bool(json.loads((folder / SIZES).read_bytes()).items() <= _sizes(folder).items())
+        listed = json.loads((folder / SIZES).read_bytes())
+        return listed.items() <= _sizes(folder).items() and COST in listed
     except (AttributeError, OSError, ValueError):
         return False
 
 
-def cost_of(folder: Path) -> Cost | None:
-    """None for a stage that an older release built."""
-    path = folder / COST
-    return Cost(**json.loads(path.read_bytes())) if path.exists() else None
+def cost_of(folder: Path) -> Cost:
+    return Cost(**json.loads((folder / COST).read_bytes()))
 
 
 def write_cost(folder: Path, cost: Cost) -> None:

@@ -4,7 +4,7 @@
 dataset: {name: colored_mnist, variant: cnc, subsample: {val: 2500}}
 model: {backbone: lenet, image_size: 32, tuning: full}
 train: {steps: 1000, batch_size: 64, optimizer: adam, lr: {loguniform: [5e-4, 5e-3]}, eval_every: 250}
-search: {draws: 2, seed: 10, method_spaces: true}   # This seed's two draws lie well apart.
+search: {algorithm: random, draws: 2, seed: 10, method_spaces: true}   # This seed's two draws lie well apart.
 select: acc                            # The colours are balanced there. The worst of 25 groups is often 0.
 seeds: [0, 1, 2]
 table: {columns: [acc, worst_group_acc]}

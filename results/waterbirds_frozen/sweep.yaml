@@ -4,7 +4,7 @@ name: waterbirds_frozen
 dataset: waterbirds
 model: {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}
 train: {steps: 600, batch_size: 128, optimizer: sgd, lr: {loguniform: [1e-3, 1e-1]}}
-search: {draws: 4, method_spaces: true}
+search: {algorithm: random, draws: 4, method_spaces: true}
 seeds: [0, 1, 2]
 runs:
   - method: erm

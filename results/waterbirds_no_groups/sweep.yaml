@@ -7,7 +7,7 @@ model:
     - {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}
     - {backbone: "hf:google/vit-base-patch16-224", image_size: 128, tuning: head}
 train: {steps: 600, batch_size: 128, optimizer: sgd, lr: {loguniform: [1e-3, 1e-1]}}
-search: {draws: 3}
+search: {algorithm: random, draws: 3}
 seeds: [0, 1, 2]
 table:
   columns: [group_labels, measures.group_recall, test.worst_group_acc, test.train_weighted_acc]

@@ -3,7 +3,7 @@
 dataset: waterbirds
 model: {backbone: "hf:google/vit-base-patch16-224", image_size: 224, tuning: head}
 train: {steps: 600, batch_size: 128, lr: {loguniform: [1e-3, 1e-1]}}
-search: {draws: 4, method_spaces: true}
+search: {algorithm: random, draws: 4, method_spaces: true}
 seeds: [0, 1, 2]
 runs:
   - method: {grid: [erm, balanced, upweight, subsample, group_dro, pde, mgda, cpt, cgd]}

@@ -3,7 +3,7 @@
 dataset: waterbirds
 model: {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}
 train: {steps: 600, batch_size: 128, lr: {loguniform: [1e-3, 1e-1]}, eval_every: 100}
-search: {draws: 8, method_spaces: true}
+search: {algorithm: random, draws: 8, method_spaces: true}
 seeds: [0, 1, 2, 3]
 runs:
   - method: {grid: [erm, crt, afr, self, lff, ula, cvar_dro, mixup, fish]}

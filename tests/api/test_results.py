@@ -68,6 +68,8 @@ def test_it_gives_what_the_commands_print_and_what_the_records_hold(sweep, bench
     figure.save("bars.pdf")
     assert Path("bars.pdf").read_bytes().startswith(b"%PDF")
     assert figure._repr_png_().startswith(b"\x89PNG")
+    assert results.report("page").name == "index.html"
+    assert Path("page/table-identity-bars.pdf").read_bytes() == Path("bars.pdf").read_bytes()
 
 
 def test_rows_that_differ_only_in_their_seeds_pool_across_folders(sweep):

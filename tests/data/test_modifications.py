@@ -137,6 +137,17 @@ def test_a_plugins_own_setting_of_the_same_name_stays_its_own():
     assert len(load_data(Own(subsample=6)).splits["train"]) == 6
 
 
+def test_a_plugin_cannot_give_another_meaning_to_a_setting_that_the_engine_reads():
+    class Own(Dataset):
+        framing: str = "tight"
+
+        def load(self):
+            return texts(train=4, val=4)
+
+    with pytest.raises(InputError, match="every dataset has the setting framing"):
+        load_data(Own())
+
+
 def test_a_sweep_compares_rates_and_exports_its_model(run_commands, sweep_file, backbones):
     file = sweep_file(review_sweep(backbones, "method: erm"))
     settings = [

@@ -1,5 +1,6 @@
 import pytest
 
+from shortcutbench.data import install
 from shortcutbench.data.download import fetching
 
 
@@ -8,4 +9,5 @@ def _no_downloads(monkeypatch):
     def refuse(url, target):
         pytest.fail(f"a test asked for {url}")
 
-    monkeypatch.setattr(fetching, "fetch", refuse)
+    for module in (fetching, install):
+        monkeypatch.setattr(module, "fetch", refuse)

@@ -39,7 +39,10 @@ def test_equal_accuracies_are_parted_by_the_loss():
     labels = model([]).argmax(1)
     timid, sure = (metrics_of(k * model([0]), labels, {}, {}) for k in (1, 2))
     rule = find_rule("acc")
-    assert Standing.of(rule, sure).replaces(Standing.of(rule, timid), rule)
+    timid, sure = (
+        Standing.of(rule, {f"val.{name}": own[name] for name in own}) for own in (timid, sure)
+    )
+    assert sure.replaces(timid, rule)
 
 
 def test_a_group_that_stays_at_zero_does_not_choose_the_first_step_or_configuration(sweep, bench):

@@ -8,7 +8,7 @@ import pytest
 from invented import GROUPS, row, write_sweep
 from shortcut_table import write_table_sweep
 from shortcutbench import read_trials
-from shortcutbench.analysis.ranking import metric_of
+from shortcutbench.evaluate.selection import metric_of
 from shortcutbench.records.folder import SweepFolder
 from tables import cells
 

@@ -69,14 +69,11 @@ model: {{backbone: {backbones / "hf_bert"}, tuning: bitfit, max_length: 40}}"""
     assert losses(bench, "again") == losses(bench, OUT)
 
 
-def test_a_stage_that_lists_no_sizes_is_kept_while_it_is_whole(train, sweep_file, cache):
-    file = sweep_file(BIRDS.replace("erm", "sample_two_stage"))
+def test_a_stage_that_lists_no_sizes_is_built_again(train, sweep_file, cache):
+    file = sweep_file(BIRDS)
     train(file)
-    for listing in cache.rglob("sizes.json"):
-        listing.unlink()
-    assert train(file, "--out", "whole").err.count("started: ") == 1
-    cut(next(cache.rglob("val.npy")))
-    assert "started: features" in train(file, "--out", "cut").err
+    next(cache.rglob("sizes.json")).unlink()
+    assert "started: features" in train(file, "--out", "again").err
 
 
 def test_a_stage_is_synced_before_it_appears(train, sweep_file, cache, monkeypatch):

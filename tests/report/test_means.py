@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from shortcut_table import write_table_sweep
+from shortcut_table import shortcut_table, write_table_sweep
 from shortcutbench import open_results
 from tables import Run, cells, model, write_sweep
 
@@ -69,3 +69,15 @@ def test_a_dataset_may_search_its_tuning(sweep, bench):
         "table", task("qqp", "hf:lab/large", erm=80), "runs/table", "--across=dataset"
     ).out
     assert "table, mlp with searched" in table
+
+
+def test_held_out_domains_have_a_mean_too(sweep, bench):
+    table = shortcut_table()
+    for n, domain in enumerate(("north", "south")):
+        table[domain] = table.split.replace("test", "train").mask(table.index % 3 == n, "test")
+    runs = [{"method": "erm"}, {"method": "balanced"}]
+    sweep(write_table_sweep(table, {"split": {"grid": ["north", "south"]}}, runs=runs))
+    frame = open_results("runs/table").table(across="split", columns=["acc"]).frame
+    domains = frame.filter(regex="(north|south) Per example$")
+    assert domains.shape == (2, 2)
+    assert [*frame["Mean"]] == pytest.approx([*domains.mean(axis=1)])

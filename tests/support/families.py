@@ -5,6 +5,7 @@ file, which writes them as the table in docs/models.md.
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -230,11 +231,12 @@ FAMILIES = {family.title: family for family in TEXT_FAMILIES + IMAGE_FAMILIES}
 
 def table(heading, families):
     tunings = TUNINGS[families[0].modality]
-    rows = [[heading, "The head reads", *(f"`{tuning}`" for tuning in tunings)]]
-    rows += [
-        [family.title, family.reads, *("yes" if family.suits(t) else "refused" for t in tunings)]
-        for family in families
-    ]
+    alike = defaultdict(list)
+    for family in families:
+        refused = ", ".join(f"`{tuning}`" for tuning in tunings if not family.suits(tuning))
+        alike[family.reads, refused or "None"].append(family.title)
+    rows = [[heading, "The head reads", "Refused tunings"]]
+    rows += [["; ".join(titles), *shared] for shared, titles in alike.items()]
     lines = [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
 

@@ -48,7 +48,7 @@ def test_a_rows_cost_includes_its_stages_and_any_measure_is_a_column(
         (path,) = Path("cache", kind).glob("*/cost.json")
         assert json.loads(path.read_text())["seconds"] > 0
         path.write_text(json.dumps({"seconds": seconds, "peak_memory": seconds * 10**9}))
-        (path.parent / "sizes.json").write_text("{}")
+        (path.parent / "sizes.json").write_text(f'{{"cost.json": {path.stat().st_size}}}')
     columns = "acc,seconds,seconds_without_inputs,peak_memory,measures.group_recall"
     table = sweep(file, table__columns=columns).out
     titles = ("Seconds", "Seconds without inputs", "Peak memory", "Group recall")

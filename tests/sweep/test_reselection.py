@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from shortcut_table import write_table_sweep
-from shortcutbench import read_trials
+from shortcut_table import shortcut_table, write_table_sweep
+from shortcutbench import open_results, read_trials
 from shortcutbench.train import evaluator
 from shortcutbench.train.loop import Loop
 
@@ -45,3 +45,47 @@ def test_the_weights_of_all_evaluations_stay_within_their_limit(sweep, monkeypat
     monkeypatch.setattr(evaluator, "MAX_EVALUATED_BYTES", limit)
     sweep(write_table_sweep())
     assert len([*Path("runs/table").rglob("evaluated/*")]) == files
+
+
+def with_further_validation():
+    """In ood_val the cue says the opposite, so it prefers other steps than val does."""
+    table = shortcut_table(1200)
+    further = (table.split == "test") & (table.index < 600)
+    table.loc[further, "split"] = "ood_val"
+    table.loc[further, "cue"] = 1 - table.label
+    return table
+
+
+@pytest.mark.parametrize("seeds", [[0], [*range(6)]])
+def test_a_rule_on_another_validation_split_takes_no_step(sweep, bench, monkeypatch, seeds):
+    file = write_table_sweep(with_further_validation(), seeds=seeds, select="loss")
+    sweep(file, "--out", "afresh", select="ood_val.loss")
+    sweep(file)
+    by_val = read_trials("runs/table").selected_step
+    monkeypatch.setattr(Loop, "_take_step", None)
+    monkeypatch.setattr("shortcutbench.train.packs.pack.Pack.take_step", None)
+    done = sweep(file, select="ood_val.loss")
+    assert "the step with the best ood_val loss" in done.out
+    results = open_results("runs/table")
+    trials = results.trials()
+    assert trials.selected_step.equals(read_trials("afresh").selected_step)
+    assert not trials.selected_step.equals(by_val)
+    for key, step in zip(trials.key, trials.selected_step, strict=True):
+        history = results.history(key)
+        assert step == history.step[history["ood_val.loss"].idxmin()]
+        assert history.filter(like="test.").empty
+    assert results.choose().key == trials.key[trials["ood_val.loss"].idxmin()]
+    assert bench("pick", "runs/table").code == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"select": "test.acc"}, "unknown selection rule 'test.acc'"),
+        ({"select": "id_val.acc"}, "the data has no split id_val"),
+        ({"select": "ood_val.worst_group_acc", "groups": "xrm"}, "would read true attributes"),
+    ],
+)
+def test_a_rule_reads_no_test_split_and_no_hidden_attribute(sweep, settings, message):
+    done = sweep(write_table_sweep(with_further_validation(), **settings))
+    assert (done.code, message in done.err) == (2, True), done.err

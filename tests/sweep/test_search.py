@@ -50,7 +50,7 @@ def test_optunas_proposals_are_stored_and_a_search_resumes(sweep, sweep_file, tr
 
     monkeypatch.setattr(searcher, "propose", None)
     assert sweep(file).out == done.out
-    sweep(sweep_file(TUNED % "algorithm: random"), "--out", "random")
+    sweep(sweep_file(TUNED % "algorithm: stratified"), "--out", "random")
     same = [a["key"] == b["key"] for a, b in zip(trials(), trials("random"), strict=True)]
     assert same == [True] * 4 + [False] * 8
 
@@ -82,7 +82,7 @@ def test_a_trial_that_asha_stopped_never_counts_as_finished(sweep, sweep_file, t
 
     again = sweep(file)
     assert (again.out, again.err.count("started")) == (done.out, 0)
-    assert sweep(file, search__early_stopping=None).err.count("started") == 2 * len(stopped)
+    assert f"{2 * len(stopped)} of 12 trials to run" in sweep(file, search__early_stopping=None).err
     assert {trial["status"] for trial in trials()} == {"finished"}
 
 

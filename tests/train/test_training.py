@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from shortcutbench.errors import DivergedError
-from shortcutbench.evaluate.selection import Standing, find_rule, validation_of
+from shortcutbench.evaluate.selection import Standing, find_rule
 from shortcutbench.evaluate.splits import score_split
 from shortcutbench.testing.harness import DEVICES, last_weights, same_weights, train
 from shortcutbench.train.batches.iterator import BatchIterator
@@ -144,7 +144,7 @@ def test_each_rule_keeps_its_best_step_and_the_last_is_kept_too(trial):
     outcome, history = train(planned)
     head = planned.build_model(cached=True)
     for rule in RULES:
-        standings = [Standing.of(find_rule(rule), validation_of(row)) for row in history]
+        standings = [Standing.of(find_rule(rule), row) for row in history]
         best = history[standings.index(max(standings))]
         snapshot = outcome.choices[rule].snapshot
         head.load_trained_state(snapshot.weights)

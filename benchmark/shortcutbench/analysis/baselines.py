@@ -15,7 +15,7 @@ def baseline_of(row: ResultRow, rows: Iterable[ResultRow], pattern: str) -> Resu
     def likeness(other: ResultRow) -> tuple[object, ...]:
         same = {path for path, value in row.compared.items() if other.compared.get(path) == value}
         parts = ("model.backbone" in same, other.task == row.task, "model.tuning" in same)
-        return other is row, *parts, len(same)
+        return other is row, *parts, len(same), -len(other.compared)
 
     alike = (other for other in rows if other.info.fingerprint == row.info.fingerprint)
     return max((own for own in alike if matches(pattern, own.compared)), key=likeness, default=None)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from shortcutbench.evaluate.selection import metric_of, split_of
 from shortcutbench.plugins import registry
 from shortcutbench.records.formats import MetricDeclaration
 
@@ -46,7 +47,8 @@ def quantity(name: str, recorded: Recorded) -> str:
 def selected_step(rule: str, recorded: Recorded) -> str:
     if rule == "last":
         return "the last step"
-    return f"the step with the best validation {quantity(rule, recorded)}"
+    split = "validation" if split_of(rule) == "val" else split_of(rule)
+    return f"the step with the best {split} {quantity(metric_of(rule), recorded)}"
 
 
 def is_for_each_group(column: str, recorded: Recorded) -> bool:

@@ -10,11 +10,12 @@ from statistics import fmean, median
 from shortcutbench.evaluate.metrics import registered_metrics
 from shortcutbench.evaluate.selection import (
     DIGITS,
-    LastStep,
     Standing,
     find_rule,
+    metric_of,
     rule_names,
     second_score,
+    split_of,
     validation_of,
 )
 from shortcutbench.records.formats import MetricDeclaration, Selection
@@ -27,7 +28,7 @@ Rank = tuple[float, ...]
 
 def standing_of(selection: Selection, rule: str) -> Standing:
     """Under the rule that kept the step."""
-    validation = validation_of(selection.metrics)
+    validation = validation_of(selection.metrics, split_of(rule))
     return Standing(selection.score, second_score(rule, _reads_groups(rule), validation))
 
 
@@ -35,18 +36,13 @@ def standing_by(
     selection: Selection, metric: str, recorded: Mapping[str, MetricDeclaration]
 ) -> Standing | None:
     """By any metric, whichever rule kept the step. None if the step lacks it."""
-    validation = validation_of(selection.metrics)
+    validation = validation_of(selection.metrics, split_of(metric))
     if (value := validation.get(metric_of(metric))) is None:
         return None
     kind = metric_of(metric).partition(".")[0]
     declared = recorded.get(kind) or registered_metrics().get(kind)
     sign = 1 if declared is None or declared.higher_is_better else -1
     return Standing(sign * value, second_score(metric, _reads_groups(metric), validation))
-
-
-def metric_of(rule: str) -> str:
-    """The validation metric by which a built-in rule compares models."""
-    return "acc" if rule == LastStep.name else rule
 
 
 def configuration_rank(seeds: Sequence[Standing]) -> Rank:
@@ -61,7 +57,7 @@ def row_rank(seeds: Sequence[Standing], is_complete: bool, summary: str) -> Rank
 
 def compares_on_groups(rule: str) -> bool:
     """Whether its scores on different validation groups mean different things."""
-    kind = rule.partition(".")[0]
+    kind = metric_of(rule).partition(".")[0]
     metric = registered_metrics().get(kind)
     return metric.needs_groups if metric else kind not in rule_names() or _reads_groups(kind)
 
@@ -73,4 +69,4 @@ def _averages(seeds: Sequence[Standing], summary: str) -> Rank:
 
 def _reads_groups(rule: str) -> bool:
     """A rule from a plugin file that is not loaded gets the second score that any rule may."""
-    return rule in rule_names() and find_rule(rule).needs_groups
+    return metric_of(rule) in rule_names() and find_rule(metric_of(rule)).needs_groups

@@ -63,6 +63,16 @@ class Results:
 
         return figures(self._sweeps, options)
 
+    def report(
+        self, out: str | Path, *, all_figures: bool = False, examples: bool = False, **options: Any
+    ) -> Path:
+        """Write what `bench report` writes into the folder `out`, and return the page's path."""
+        from shortcutbench.api.reports import report
+
+        return report(
+            self._sweeps, Path(out), options, all_figures=all_figures, examples=examples, style=None
+        )
+
     def choose(
         self,
         *,

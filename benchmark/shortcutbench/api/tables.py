@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from shortcutbench.analysis.layout import Medium
 from shortcutbench.records.folder import SweepFolder
@@ -14,6 +14,9 @@ from shortcutbench.report.tables.render import sheet_rows, to_csv, to_markdown
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Format = Literal["md", "latex", "bibtex", "csv"]
+SUFFIXES = {"md": "md", "latex": "tex", "bibtex": "bib", "csv": "csv"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +49,10 @@ class ResultTable:
     def bibtex(self) -> str:
         """The entries that `latex` cites."""
         return to_bibtex(self._built("paper"))
+
+    def formatted(self, style: Format) -> str:
+        writers = {"md": self.markdown, "csv": self.csv, "latex": self.latex, "bibtex": self.bibtex}
+        return writers[style]()
 
     __repr__ = _repr_markdown_ = markdown
 

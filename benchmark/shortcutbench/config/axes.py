@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -77,12 +78,12 @@ def describe_axes(row: Node) -> dict[str, Any]:
     return {path: describe(axis, path) for path, axis in searched_axes(row).items()}
 
 
-def random_point(row: Node, seed: int, configuration: int) -> Point:
+def drawn_point(row: Node, seed: int, configuration: int, stratified: bool = True) -> Point:
     """Each axis is seeded by its own path, so adding an axis or a row changes no other."""
     point: Point = {}
     for path, axis in searched_axes(row).items():
         if isinstance(axis, Range):
-            position = random.Random(f"{seed}/{path}/{configuration}").random()
+            position = _position(f"{seed}/{path}", configuration, stratified)
             if axis.logarithmic:
                 point[path] = rounded(axis, axis.low * (axis.high / axis.low) ** position)
             else:
@@ -90,9 +91,25 @@ def random_point(row: Node, seed: int, configuration: int) -> Point:
         else:
             # Without replacement, so that n configurations try each of n options.
             lap, turn = divmod(configuration, len(axis.options))
-            rng = random.Random(f"{seed}/{path}/{lap}")
-            point[path] = sorted(range(len(axis.options)), key=lambda _: rng.random())[turn]
+            point[path] = _shuffled(f"{seed}/{path}/{lap}", len(axis.options))[turn]
     return point
+
+
+def _position(seed: str, draw: int, stratified: bool) -> float:
+    """Between 0 and 1. The first 2^k stratified draws are evenly spaced, from a random start."""
+    if not (stratified and draw):
+        return random.Random(f"{seed}/{draw}").random()
+    earlier = 2 ** (draw.bit_length() - 1)
+    # Each axis fills the gaps between the earlier draws in its own order, or all would correlate.
+    gap = _shuffled(f"{seed}/gaps of {earlier}", earlier)[draw - earlier]
+    return (_position(seed, 0, stratified) + (gap + 0.5) / earlier) % 1
+
+
+@lru_cache
+def _shuffled(seed: str, count: int) -> list[int]:
+    """By `random` alone, which is the same in every version of Python."""
+    rng = random.Random(seed)
+    return sorted(range(count), key=lambda _: rng.random())
 
 
 def fill_in(node: Node, point: Point, path: str = "") -> Node:
@@ -105,10 +122,6 @@ def fill_in(node: Node, point: Point, path: str = "") -> Node:
     if isinstance(node, Options):
         return fill_in(node.options[int(point[path])], point, f"{path}.{point[path]}")
     return node
-
-
-def random_configuration(row: Node, seed: int, configuration: int) -> Node:
-    return fill_in(row, random_point(row, seed, configuration))
 
 
 def rounded(axis: Range, value: float) -> float:

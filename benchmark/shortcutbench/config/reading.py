@@ -35,6 +35,7 @@ PLUGIN_BLOCKS: dict[str, Kind] = {
 }
 NAMED_BLOCKS = (*PLUGIN_BLOCKS, "model.backbone", "model.head", "train.sampler")
 """Where `x` is short for `{name: x}`."""
+OVERRIDES = "overrides"
 AXES = ("grid", "choice", "uniform", "loguniform")
 MANGLED_PATH = re.compile(r"^[A-Z]:[\x00-\x1f]|\x00")
 """What double quotes make of the backslashes in a Windows path."""
@@ -147,6 +148,8 @@ def _checked_children(node: yaml_nodes.Node, location: Location) -> list[yaml_no
 
 
 def _build(value: Any, syntax: Any, path: str, location: Location) -> Node:
+    if path == OVERRIDES and isinstance(value, dict):
+        return _block(value, syntax, "", location)
     if path == "runs" and value is not None:
         # Each run is a layer of top-level keys, and all of them are compared.
         runs = _items(value, syntax, "", location, "runs")

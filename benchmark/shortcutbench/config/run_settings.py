@@ -180,6 +180,7 @@ class RunReader:
             if len(set(keys.seeds)) < len(keys.seeds):
                 raise SettingError("seeds", f"found {keys.seeds}. List each seed once.")
             from shortcutbench.train.compatibility import check_combination
+            from shortcutbench.train.sources.base import Given
 
             recipe = recipe.model_copy(update={"sampler": self._sampler(tree, keys.train, method)})
             check_combination(method, tuning, recipe)
@@ -194,7 +195,7 @@ class RunReader:
             select,
             keys.seeds,
             resources,
-            source if source and source.name != "given" else None,
+            None if isinstance(source, Given) else source,
             keys.inherit,
         )
 

@@ -7,7 +7,7 @@ from shortcutbench.analysis.layout import Layout
 from shortcutbench.config.resources import Resources
 from shortcutbench.config.run_settings import HeadKeys, ModelKeys, RunKeys
 from shortcutbench.config.sweep_file import Search, SweepKeys
-from shortcutbench.evaluate.selection import rule_names
+from shortcutbench.evaluate.selection import FURTHER_VALIDATION, rule_names
 from shortcutbench.plugins import registry
 from shortcutbench.settings import Settings
 from shortcutbench.train.recipe import Recipe
@@ -30,7 +30,8 @@ class _Builder:
         self._definitions: dict[str, Schema] = {}
 
     def build(self) -> Schema:
-        rule = {"enum": rule_names()}
+        on_split = {"type": "string", "pattern": rf"^({FURTHER_VALIDATION.pattern})\."}
+        rule = {"anyOf": [{"enum": rule_names()}, on_split]}
         samplers = Sampler.model_json_schema()["properties"]["name"]
         backbone = {"anyOf": [{"type": "string"}, self._plugin("backbones")]}
         heads = HeadKeys.model_json_schema()["properties"]["name"]
@@ -58,10 +59,12 @@ class _Builder:
         )
         runs = {"description": "Each entry is laid over the settings above."}
         runs |= {"anyOf": [_list_of(self._with_axes(run)), NULL]}  # type: ignore[dict-item]
+        overrides = {"description": "Laid over every run, as --set is.", "anyOf": [run, NULL]}
+        layers = {"runs": runs, "overrides": overrides}
         return {
             "$schema": "http://json-schema.org/draft-07/schema#",
             "title": "shortcutbench sweep",
-            **_object(own["properties"] | run["properties"] | {"runs": runs}),
+            **_object(own["properties"] | run["properties"] | layers),
             "definitions": self._definitions,
         }
 

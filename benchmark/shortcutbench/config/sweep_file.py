@@ -12,14 +12,17 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_
 
 from shortcutbench.analysis.layout import Layout
 from shortcutbench.config.axes import (
+    Point,
     count_compared,
+    drawn_point,
     expand_compared,
+    fill_in,
     has_searched_axis,
-    random_configuration,
     searched_axes,
 )
 from shortcutbench.config.reading import (
     NAMED_BLOCKS,
+    OVERRIDES,
     read_assignment,
     read_mapping,
     read_sweep_file,
@@ -47,13 +50,21 @@ class Search(Settings):
     """How many of the seeds every configuration gets. The others train only the winner."""
     method_spaces: bool = False
     """Also search each method's settings over its own space, unless the sweep sets them."""
-    algorithm: Literal["random", "optuna"] = "random"
+    algorithm: Literal["stratified", "random", "optuna"] = "stratified"
     per_round: PositiveInt = 4
-    """How many configurations Optuna proposes at a time. The first round is random."""
+    """How many configurations Optuna proposes at a time. The first round is stratified."""
     early_stopping: Literal["asha"] | None = None
 
     def unused(self) -> set[str]:
-        return {"per_round"} if self.algorithm == "random" else set()
+        return set() if self.is_adaptive else {"per_round"}
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether it proposes configurations from the results of earlier ones."""
+        return self.algorithm == "optuna"
+
+    def point(self, row: Node, draw: int) -> Point:
+        return drawn_point(row, self.seed, draw, stratified=self.algorithm != "random")
 
 
 class SweepKeys(Settings):
@@ -90,7 +101,11 @@ class Sweep:
     trees: list[Node]
     """Each row, with its searched axes still open."""
     rows: list[list[RunSettings]]
-    """Each row's random configurations."""
+    """Each row's configurations, as far as they are drawn without results."""
+    shared: Block
+    """The file with its runs, and with what the overrides say of the sweep as a whole."""
+    overrides: Block
+    """All that is laid over every run."""
 
     @property
     def columns(self) -> set[str]:
@@ -111,20 +126,23 @@ def read_sweep(path: Path, assignments: Sequence[str] = ()) -> Sweep:
 def sweep_of(layers: Sequence[Block], default_name: str) -> Sweep:
     """The first layer is the sweep, and the others override it. Its plugin files are run."""
     own = Block(layers[0].location, {})
+    layers = [layers[0], *_own_overrides(layers[0]), *layers[1:]]
     for layer in layers:
         check_keys(layer, "", [*SWEEP_KEYS, *RunKeys.model_fields])
         for key in layer.entries.keys() & SWEEP_KEYS:
             base = own.entries.get(key) if key in ("search", "table") else None
             own.entries[key] = merge(base, layer.entries.pop(key))
+    shared = Block(own.location, layers[0].entries | own.entries)
     runs = own.entries.pop("runs", None)
     keys, search = _read_own_keys(own, default_name)
 
     tree: Node = merge(layers[0], runs) if isinstance(runs, Options) else layers[0]
     searches = has_searched_axis(tree)
     _check_replaced_blocks(layers[0], tree)
-    if overrides := layers[1:]:
-        # Joined first, so that a name given late does not discard the settings given before it.
-        tree = merge(tree, reduce(merge, overrides))
+    # Joined first, so that a name given late does not discard the settings given before it.
+    overrides = reduce(merge, layers[1:] or [Block(own.location, {})])
+    if overrides.entries:
+        tree = merge(tree, overrides)
     if to_python(own).get("search") and not (
         searches or has_searched_axis(tree) or search.method_spaces
     ):
@@ -139,7 +157,14 @@ def sweep_of(layers: Sequence[Block], default_name: str) -> Sweep:
     with located(own), error_prefix("table"):
         Layout.parse(keys.table)
     check_plugin_keys(tree)
-    return Sweep(keys.name, search, keys.table, *_read_rows(tree, search))
+    return Sweep(keys.name, search, keys.table, *_read_rows(tree, search), shared, overrides)
+
+
+def _own_overrides(file: Block) -> list[Block]:
+    node = file.entries.pop(OVERRIDES, None)
+    if node and not isinstance(node, Block) and to_python(node) is not None:
+        raise node.location.error(f"{OVERRIDES}: write a mapping, like `{{train: {{lr: 0.1}}}}`.")
+    return [node] if isinstance(node, Block) else []
 
 
 def _check_size(tree: Node, trials: int) -> None:
@@ -178,7 +203,7 @@ def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSet
                 raise axis.location.error(
                     f"{key}: it cannot be searched. Give one value or a grid."
                 )
-        first = reader.read(random_configuration(row, search.seed, 0))
+        first = reader.read(fill_in(row, search.point(row, 0)))
         if search.method_spaces:
             spaces = read_mapping({"method": dict(first.method.search_space)}, row.location)
             row = merge(spaces, row)
@@ -187,7 +212,7 @@ def _read_rows(tree: Node, search: Search) -> tuple[list[Node], list[list[RunSet
         _check_size(tree, trials + compared - len(rows) - 1)
         rows.append((row, draws))
     read = [
-        [reader.read(random_configuration(row, search.seed, n)) for n in range(draws)]
+        [reader.read(fill_in(row, search.point(row, n))) for n in range(draws)]
         for row, draws in rows
     ]
     reader.check_all_used()

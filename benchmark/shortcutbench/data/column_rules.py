@@ -61,8 +61,9 @@ class ColumnRules:
         return cls(parsed, categorical, missing)
 
     def over(self, dataset: Mapping[str, Any]) -> Self:
-        """With the settings of the `table` that a model was trained on, where these say nothing."""
-        own = dataset if dataset.get("name") == "table" else {}
+        """With the rules of the dataset that a model was trained on, where these say nothing."""
+        shapes = {"bins": dict, "categorical": list, "missing": list}
+        own = {key: dataset[key] for key in shapes if isinstance(dataset.get(key), shapes[key])}
         listed = {*map(str.lower, self.categorical)}
         bins = {name: b for name, b in own.get("bins", {}).items() if name.lower() not in listed}
         missing = own.get("missing") if self.missing is None else self.missing

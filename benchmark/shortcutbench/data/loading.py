@@ -13,6 +13,9 @@ from shortcutbench.preprocessing.warnings import keeping_warnings, warn
 
 
 def load_data(dataset: Dataset) -> Data:
+    for key in ("known_attributes", "framing"):  # The engine reads these by name.
+        if type(dataset).model_fields[key].annotation != Dataset.model_fields[key].annotation:
+            raise InputError(f"every dataset has the setting {key}. Give yours another name.")
     data = dataset.load()
     differences = [
         f"{split} has {found:,} examples, not {size:,}"

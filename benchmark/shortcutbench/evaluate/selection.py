@@ -1,6 +1,7 @@
 """Rules that choose a trial's step, and a row's configuration, from validation metrics alone."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, cast
@@ -14,6 +15,10 @@ Validation = Mapping[str, float | None]
 """A model's validation metrics, by name."""
 DIGITS = 12
 """Scores that agree in so many decimals tie. Sums of equal fractions can differ beyond them."""
+FURTHER_VALIDATION = re.compile(
+    r"(val|valid|validation)[_-][\w-]+|[\w-]+[_-](val|valid|validation)"
+)
+"""The names of the splits that a rule may read in the place of `val`."""
 
 
 class SelectionRule(Plugin):
@@ -46,11 +51,12 @@ class MetricRule:
 
     metric: Metric
     name: str
+    """METRIC, or SPLIT.METRIC for a further validation split."""
     version: int | str
     needs_groups: bool
 
     def score(self, validation: Validation) -> float | None:
-        value = validation[self.name]
+        value = validation[self.metric.name]
         return value if value is None or self.metric.higher_is_better else -value
 
     def prefers(self, later: float, earlier: float) -> bool:
@@ -67,7 +73,9 @@ class Standing(NamedTuple):
     second: float
 
     @classmethod
-    def of(cls, rule: Rule, validation: Validation) -> "Standing":
+    def of(cls, rule: Rule, metrics: Validation) -> "Standing":
+        """From metrics named SPLIT.METRIC."""
+        validation = validation_of(metrics, split_of(rule.name))
         score = rule.score(validation)
         assert score is not None, "planning refuses a rule that is undefined for the data"
         return cls(score, second_score(rule.name, rule.needs_groups, validation))
@@ -85,21 +93,37 @@ class Standing(NamedTuple):
 
 def second_metric(rule: str, needs_groups: bool) -> str:
     """The one that parts a rule's ties. It reads no more labels than the rule does."""
-    if needs_groups and rule != "mean_group_acc":
+    if needs_groups and metric_of(rule) != "mean_group_acc":
         return "mean_group_acc"
-    return "loss" if rule in ("acc", LastStep.name) else "acc"
+    return "loss" if metric_of(rule) == "acc" else "acc"
 
 
 def second_score(rule: str, needs_groups: bool, validation: Validation) -> float:
     name = second_metric(rule, needs_groups)
     if (value := validation.get(name)) is None:
         return -math.inf
-    return -value if name == "loss" else value
+    return value if registry.load("metrics", name).higher_is_better else -value
 
 
-def validation_of(metrics: Validation) -> dict[str, float | None]:
+def split_of(rule: str) -> str:
+    """The validation split that a rule or a metric's name stands for."""
+    split, dot, _ = rule.partition(".")
+    return split if dot and FURTHER_VALIDATION.fullmatch(split) else "val"
+
+
+def metric_of(rule: str) -> str:
+    """The metric of that split by which a built-in rule compares models."""
+    return "acc" if rule == LastStep.name else rule.removeprefix(f"{split_of(rule)}.")
+
+
+def column_of(rule: str) -> str:
+    return f"{split_of(rule)}.{metric_of(rule)}"
+
+
+def validation_of(metrics: Validation, split: str = "val") -> dict[str, float | None]:
     """From those named SPLIT.METRIC."""
-    return {k.removeprefix("val."): v for k, v in metrics.items() if k.startswith("val.")}
+    prefix = f"{split}."
+    return {k.removeprefix(prefix): v for k, v in metrics.items() if k.startswith(prefix)}
 
 
 def rule_names() -> list[str]:
@@ -110,9 +134,12 @@ def rule_names() -> list[str]:
 def find_rule(name: str) -> Rule:
     if name in registry.names("selection_rules"):
         return cast(SelectionRule, registry.load("selection_rules", name)())
-    if name not in rule_names():
-        raise InputError(f"unknown selection rule {name!r}. {suggest(name, rule_names())}")
-    metric = registered_metrics()[name]
+    metric = registered_metrics().get(metric_of(name))
+    if not metric or metric.by_group or name.startswith("val."):
+        remedy = suggest(name, rule_names())
+        if "." in name:
+            remedy = "Write METRIC, or SPLIT.METRIC for a split with a name like ood_val."
+        raise InputError(f"unknown selection rule {name!r}. {remedy}")
     return MetricRule(metric, name, metric.version, metric.needs_groups)
 
 

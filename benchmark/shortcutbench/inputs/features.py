@@ -74,10 +74,6 @@ class FeatureStage(InputStage):
             self._load()
         (folder / METADATA).write_bytes(self._metadata.read_bytes())
 
-    def read_back(self) -> None:
-        super().read_back()
-        self.cached()
-
     def cached(self) -> CachedFeatures:
         metadata = json.loads((self.folder / METADATA).read_bytes())
         return CachedFeatures(self.read(self.folder, "train").shape[1], metadata["parameters"])

@@ -64,8 +64,7 @@ class Conversions:
             with suppress(OSError, ValueError):  # It is being purged, or is damaged.
                 files = folder.glob(DIGESTS.format("*"))
                 splits = {path.name.removesuffix(DIGESTS[2:]): np.load(path) for path in files}
-                seconds = cost.seconds if (cost := cost_of(folder)) else 0
-                rate = seconds / max(1, sum(map(len, splits.values())))
+                rate = cost_of(folder).seconds / max(1, sum(map(len, splits.values())))
                 for split, digests in splits.items():
                     donor = Donor(read(folder, split), rate)
                     found |= {own: (donor, row) for row, own in enumerate(digests.tolist())}

@@ -80,11 +80,6 @@ class InputStage(Stage):
         """The positions in `rows`, so that neighbours make batches with little padding."""
         return np.arange(len(rows))
 
-    def read_back(self) -> None:
-        for split, rows in self.card.loaded_sizes.items():
-            if not self.read(self.folder, split)[np.array([rows - 1])].size:
-                raise EOFError(f"the last row of {split} is missing")
-
     def build(self, context: Context) -> None:
         """Any number of workers may call it at once. The first to run out of shards joins them."""
         if not self.done:

@@ -14,8 +14,8 @@ from pydantic_core import to_json
 from shortcutbench.errors import InputError
 from shortcutbench.files import atomic_folder
 from shortcutbench.records.compact import EXAMPLES, HISTORIES, TRIAL_LINES
-from shortcutbench.records.folder import MANIFEST, TRIALS, SweepFolder
-from shortcutbench.records.formats import FORMAT
+from shortcutbench.records.folder import MANIFEST, SOURCE, TRIALS, SweepFolder
+from shortcutbench.records.formats import FORMAT, SweepSource
 from shortcutbench.records.predictions import (
     CLUSTER,
     EVALUATION_GROUPS,
@@ -25,6 +25,7 @@ from shortcutbench.records.predictions import (
     read_tables,
 )
 from shortcutbench.records.record import LOCK, PREDICTIONS, Record
+from shortcutbench.records.rerun import write_rerun
 from shortcutbench.records.thresholds import threshold_curve
 
 ROW_GROUP = 2**16
@@ -58,6 +59,8 @@ def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
         (draft / MANIFEST).write_text(manifest.model_dump_json() + "\n", encoding="utf-8")
         _write_lines(records, draft)
         _write_predictions(records, draft)
+        if (sweep.path / SOURCE).exists():
+            write_rerun(SweepSource.read(sweep.path / SOURCE), draft, target)
     return target
 
 

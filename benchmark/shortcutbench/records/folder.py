@@ -11,11 +11,19 @@ from typing import Any, Self
 from shortcutbench.errors import InputError
 from shortcutbench.files import remove_abandoned
 from shortcutbench.records.compact import CompactCopy, CompactRecord
-from shortcutbench.records.formats import Document, Manifest, Result, SearchState, TrialInfo
+from shortcutbench.records.formats import (
+    Document,
+    Manifest,
+    Result,
+    SearchState,
+    SweepSource,
+    TrialInfo,
+)
 from shortcutbench.records.record import CONFIG, RESULT, Record
 
 MANIFEST = "sweep.json"
 SEARCH = "search.json"
+SOURCE = "source.json"
 TRIALS = "trials"
 
 logger = logging.getLogger(__name__)
@@ -25,6 +33,8 @@ logger = logging.getLogger(__name__)
 class SweepFolder:
     path: Path
     manifest: Manifest
+    source: SweepSource | None = None
+    """Of a sweep that is being run."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -47,13 +57,16 @@ class SweepFolder:
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{existing} is not a folder that you can write to. Change --out.")
         if not (self.path / TRIALS).is_dir():  # With records, a damaged manifest is ours to mend.
-            for name, document in ((MANIFEST, Manifest), (SEARCH, SearchState)):
+            documents = {MANIFEST: Manifest, SEARCH: SearchState, SOURCE: SweepSource}
+            for name, document in documents.items():
                 if (path := self.path / name).exists() and not _reads_as(path, document):
                     raise InputError(f"{path} would be overwritten. Move it, or change --out.")
 
     def save_manifest(self) -> None:
         remove_abandoned(self.path)
         self.manifest.write(self.path / MANIFEST)
+        if self.source and not self._compact.trials:  # A compact copy holds no path.
+            self.source.write(self.path / SOURCE)
 
     def record(self, key: str) -> Record:
         folder, info = self.path / TRIALS / key, self.manifest.trials[key]

@@ -222,6 +222,17 @@ class Manifest(Document):
     """The sweep file's `table` block."""
 
 
+class SweepSource(Document):
+    """source.json: the folder's latest sweep as it was asked for, with its overrides."""
+
+    settings: dict[str, Any]
+    """As in a sweep file, without `plugins`."""
+    paths: list[str]
+    """The values among them that are paths. They are absolute."""
+    plugins: dict[str, str]
+    """The text of each plugin file, by its path."""
+
+
 class RowSearch(BaseModel):
     points: list[dict[str, int | float]] = []
     """Each configuration's value on each searched axis; for a choice, the option's position."""

@@ -7,6 +7,7 @@ from its metrics.
 import math
 from collections.abc import Iterator
 
+from shortcutbench.evaluate.selection import column_of
 from shortcutbench.records.formats import Result, Selection, TrialInfo
 
 ONE_CLASS = "it predicts one class for every validation example."
@@ -63,7 +64,7 @@ def is_guessing(selection: Selection, classes: int) -> bool:
 
 
 def _is_perfect(selection: Selection, rule: str) -> bool:
-    return selection.metrics.get(f"val.{rule}") == 1
+    return selection.metrics.get(column_of(rule)) == 1
 
 
 def group_sizes(selection: Selection, split: str) -> dict[str, int]:

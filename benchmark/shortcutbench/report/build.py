@@ -16,7 +16,7 @@ from shortcutbench.analysis.columns import (
 from shortcutbench.analysis.layout import Layout, Medium
 from shortcutbench.analysis.rows import Configuration, ResultRow, by_access, choose, read_rows
 from shortcutbench.errors import SettingError, suggest
-from shortcutbench.evaluate.selection import rule_names
+from shortcutbench.evaluate.selection import metric_of, rule_names
 from shortcutbench.records.folder import SweepFolder, table_block
 from shortcutbench.records.naming.patterns import matches, paths_of
 from shortcutbench.report.comparison import differences_table, scores_table, uncertainty_of
@@ -88,7 +88,7 @@ class _Request:
         known = {"last"}.union(*named.values())
         if rows and (select := self.layout.select) and select not in known:
             again = "Add it to `select` and run the sweep again, which seldom has to train."
-            remedy = again if select in rule_names() else suggest(select, known)
+            remedy = again if metric_of(select) in rule_names() else suggest(select, known)
             self.refuse("select", f"no trial was selected by {select!r}. {remedy}")
         if self.layout.select:
             named = {dataset: {self.layout.select: None} for dataset in named}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from shortcutbench.analysis.access import describe_access
 from shortcutbench.analysis.columns import MetricColumn
-from shortcutbench.analysis.ranking import AVERAGES, metric_of
+from shortcutbench.analysis.ranking import AVERAGES
 from shortcutbench.evaluate.intervals import Interval
+from shortcutbench.evaluate.selection import column_of, split_of
 from shortcutbench.records.naming.labels import assignments, distinguishing
 from shortcutbench.report.figures.figure_group import FigureGroup
 from shortcutbench.report.figures.series import Series
@@ -86,7 +87,7 @@ def _finding(figure_group: FigureGroup, ranking: Sequence[Series], subject: str)
 
 
 def _criterion(figure_group: FigureGroup, chosen: Series, beaten: Sequence[Series]) -> str:
-    name = f"val.{metric_of(figure_group.rule)}"
+    name = column_of(figure_group.rule)
     criterion = figure_group.phrase(name)
     metric = MetricColumn.parse(name, chosen.row.info.metrics)
     values = [[*s.row.by_seed(metric).values()] for s in (chosen, *beaten[:1])] if metric else []
@@ -115,7 +116,7 @@ def _warnings(
     rows = [series.row for series in (chosen, *others)]
     if min(len(row.selections) for row in rows) == 1:
         yield ONE_SEED
-    if metric.split == "val":
+    if metric.split in ("val", split_of(figure_group.rule)):
         yield "These scores are optimistic, because they come from the split that chose."
     for series in (chosen, *others):
         if warning := row_warnings(series.row, {metric: metric.title}):

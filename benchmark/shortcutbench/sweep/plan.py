@@ -19,8 +19,9 @@ from shortcutbench.data.dataset import Dataset
 from shortcutbench.data.loading import known_data
 from shortcutbench.data.splits import Data, DataCard
 from shortcutbench.data.views import with_placeholder_attributes
-from shortcutbench.errors import SettingError, error_prefix
+from shortcutbench.errors import SettingError, error_prefix, suggest
 from shortcutbench.evaluate.metrics import Metrics, registered_metrics
+from shortcutbench.evaluate.selection import Rule, split_of
 from shortcutbench.evaluate.splits import score_split
 from shortcutbench.files import cache_folder
 from shortcutbench.models.backbones.architecture import Architecture, ArchitectureSource
@@ -147,12 +148,7 @@ class Planner:
             with error_prefix("method"):
                 method = run.method.resolve(card)
             for rule in run.select:
-                if rule.score(blind_metrics) is None:
-                    remedy = "Choose another rule"
-                    if rule.needs_groups and card.unknown:
-                        remedy += ", such as worst_class_acc, or infer groups with `groups: xrm`"
-                    problem = f"{rule.name} is undefined on this val split. {remedy}."
-                    raise SettingError("select", problem)
+                self._check_rule(rule, run, card, blind_metrics)
             model = self._model(run.model, run.architecture, run.tuning, _folder(run), card)
             with error_prefix("model.tuning"):
                 recipe = run.recipe.completed(model.default_recipe(card), card.size("train"))
@@ -163,6 +159,26 @@ class Planner:
             grouped = (self._with_inference(trial, run) for trial in seeded)
             whole = (self._with_earlier_runs(trial, run) for trial in grouped)
             return [self._duplicates.first_like(trial, run) for trial in whole]
+
+    def _check_rule(self, rule: Rule, run: RunSettings, card: DataCard, blind: Metrics) -> None:
+        if (split := split_of(rule.name)) != "val":
+            true = self._data(run.dataset)[0]
+            if split not in true.splits:
+                problem = f"the data has no split {split}. {suggest(split, true.splits)}"
+                raise SettingError("select", problem)
+            if rule.needs_groups and (run.source or run.dataset.known_attributes):
+                raise SettingError(
+                    "select",
+                    f"{rule.name} would read true attributes, which this run hides or infers. "
+                    f"Choose a rule that reads none, such as {split}.worst_class_acc.",
+                )
+            blind = _blind_metrics(true, split)
+        if rule.score(blind) is None:
+            remedy = "Choose another rule"
+            if rule.needs_groups and card.unknown:
+                remedy += ", such as worst_class_acc, or infer groups with `groups: xrm`"
+            problem = f"{rule.name} is undefined on this {split} split. {remedy}."
+            raise SettingError("select", problem)
 
     def _by_variant(
         self, row: Iterable[RunSettings]
@@ -184,15 +200,14 @@ class Planner:
         return self._loaded[repr(dataset)]
 
     def _as_seen(self, dataset: Dataset, source: GroupSource | None) -> tuple[DataCard, Metrics]:
-        """With the val metrics of a model that knows nothing, which show those that are defined."""
+        """With the blind metrics of its val split."""
         if (key := repr((dataset, source))) not in self._seen:
             _, data = self._data(dataset)
             if source:
                 with error_prefix("groups"):
                     names = source.resolve(data.card).attributes(data.card)
                     data = with_placeholder_attributes(data, names)
-            no_opinion = np.zeros((len(data.splits["val"]), len(data.classes)), dtype=np.float32)
-            self._seen[key] = data.card, score_split(data, "val", no_opinion)
+            self._seen[key] = data.card, _blind_metrics(data, "val")
         return self._seen[key]
 
     def _with_inference(self, trial: Trial, run: RunSettings) -> Trial:
@@ -267,6 +282,12 @@ class Planner:
         keeps_size = not keys.model_fields_set.isdisjoint(model.sizing)
         with error_prefix("model.head"):
             return with_own_head(model, card.classes, keys.head.classes, keeps_size)
+
+
+def _blind_metrics(data: Data, split: str) -> Metrics:
+    """Those of a model that knows nothing, which show the ones that are defined."""
+    no_opinion = np.zeros((len(data.splits[split]), len(data.classes)), dtype=np.float32)
+    return score_split(data, split, no_opinion)
 
 
 def _try_model(trial: Trial) -> None:

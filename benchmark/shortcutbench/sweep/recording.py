@@ -258,16 +258,11 @@ def _id_column(ids: tuple[str, ...]) -> pa.Array:
 
 
 def _whole_cost(trial: Trial, own: Cost) -> dict[str, Any]:
-    """As if no other trial shared its stages. A figure that lacks a part is left out."""
+    """As if no other trial shared its stages."""
     stages = all_stages_of(trial)
     of_runs = [stage.cost for stage in stages if not isinstance(stage, InputStage)]
-    of_all = [stage.cost for stage in stages]
-    found: dict[str, Any] = {}
-    if all(of_runs):
-        found["seconds_without_inputs"] = Cost.total([own, *filter(None, of_runs)]).seconds
-    if all(of_all):
-        found |= asdict(Cost.total([own, *filter(None, of_all)]))
-    return found
+    whole = Cost.total([own, *(stage.cost for stage in stages)])
+    return {"seconds_without_inputs": Cost.total([own, *of_runs]).seconds, **asdict(whole)}
 
 
 def _result(outcome: Outcome, trial: Trial) -> Result:

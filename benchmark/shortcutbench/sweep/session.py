@@ -28,6 +28,7 @@ from shortcutbench.sweep.runner import Runner
 from shortcutbench.sweep.schedule import Schedule, schedule
 from shortcutbench.sweep.search.searcher import Searcher
 from shortcutbench.sweep.signals import stopping_on_signals
+from shortcutbench.sweep.source import source_of
 from shortcutbench.sweep.stale import explain_stale
 from shortcutbench.sweep.upkeep import refresh_metrics
 from shortcutbench.tracking.background import BackgroundMirror
@@ -54,7 +55,7 @@ class Session:
                 return list_work(work, folder)
             search = self.sweep.search
             unplanned = self.sweep.size > len(plan.trials) and (
-                search.algorithm != "random" or bool(search.seeds)
+                search.is_adaptive or bool(search.seeds)
             )
             return estimate(plan, work, backend) + LATER_ROUNDS * unplanned
 
@@ -107,7 +108,7 @@ class Session:
             raise InputError(
                 "search.early_stopping cannot judge a run that yields several variants. Remove it."
             )
-        folder = SweepFolder(absolute(self.out), plan.manifest)
+        folder = SweepFolder(absolute(self.out), plan.manifest, source_of(self.sweep))
         folder.check_writable()
         work = schedule(plan, folder, self.sweep.size, self.checkpoint_seconds, searcher.prunable)
         missing = [job.key for job in work.trials]

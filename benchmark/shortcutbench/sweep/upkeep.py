@@ -9,7 +9,7 @@ from itertools import product
 from shortcutbench.data.loading import load_planned, true_data
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.metrics import compute_metrics
-from shortcutbench.evaluate.selection import Rule, Standing, validation_of
+from shortcutbench.evaluate.selection import Rule, Standing
 from shortcutbench.evaluate.splits import score_split
 from shortcutbench.migrations import PARTS_TIES
 from shortcutbench.records.compact import CompactRecord
@@ -43,7 +43,7 @@ def _keeps_another_step(trial: Trial, record: Record) -> bool:
 def _best_step(rule: Rule, history: list[dict[str, float | None]]) -> float | None:
     step, best = None, None
     for evaluation in history:
-        standing = Standing.of(rule, validation_of(evaluation))
+        standing = Standing.of(rule, evaluation)
         if best is None or standing.replaces(best, rule):
             step, best = evaluation["step"], standing
     return step

@@ -11,7 +11,7 @@ from shortcutbench.data.images import Framing, ImageArrays, ImageFiles
 from shortcutbench.data.splits import Data
 from shortcutbench.data.texts import Texts
 from shortcutbench.evaluate.metrics import Metrics
-from shortcutbench.evaluate.selection import find_rule
+from shortcutbench.evaluate.selection import find_rule, split_of
 from shortcutbench.evaluate.splits import score_split
 from shortcutbench.testing.fixtures import FixtureDataset
 from shortcutbench.testing.plugin_under_test import PluginUnderTest, require
@@ -65,7 +65,7 @@ def can_be_scored(tested: PluginUnderTest) -> None:
     metrics = {split: _random_metrics(data, split) for split in data.splits if split != "train"}
     rule = find_rule(dataset.select)
     require(
-        rule.score(metrics["val"]) is not None,
+        rule.score(metrics[split_of(rule.name)]) is not None,
         f"{dataset.select} is undefined on the val split. Change `select`.",
     )
     for column in dataset.columns:

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 import torch
 
-from shortcutbench.config.axes import random_configuration
+from shortcutbench.config.axes import drawn_point, fill_in
 from shortcutbench.config.reading import read_mapping
 from shortcutbench.config.tree import Location, to_python
 from shortcutbench.data.inputs import Modality
@@ -253,7 +253,8 @@ def has_a_valid_search_space(tested: PluginUnderTest) -> None:
         raise NotApplicableError("it has none")
     tree = read_mapping(space, Location("search_space", tested.harness.folder))
     for draw in range(DRAWS):
-        tested.plugin.parse({**tested.settings, **to_python(random_configuration(tree, 0, draw))})
+        drawn = fill_in(tree, drawn_point(tree, 0, draw))
+        tested.plugin.parse({**tested.settings, **to_python(drawn)})
 
 
 def gives_group_gradients(tested: PluginUnderTest) -> None:

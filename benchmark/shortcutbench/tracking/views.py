@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from shortcutbench.evaluate.selection import column_of, metric_of
 from shortcutbench.plugins import registry
 from shortcutbench.records.formats import TrialInfo
 from shortcutbench.tracking.owner import FOLDER
@@ -28,8 +29,8 @@ COLUMN_WIDTH = 180
 def criterion(info: TrialInfo) -> tuple[str, bool]:
     """The validation metric that orders the runs, and whether higher is better."""
     known: Any = {**info.metrics, **registry.load_all("metrics")}
-    name = info.first_rule if info.first_rule in known else "acc"
-    return f"val.{name}", known[name].higher_is_better
+    rule = info.first_rule if metric_of(info.first_rule) in known else "acc"
+    return column_of(rule), known[metric_of(rule)].higher_is_better
 
 
 def headline_metrics(info: TrialInfo) -> list[str]:

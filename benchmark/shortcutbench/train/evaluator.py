@@ -13,7 +13,7 @@ from shortcutbench import migrations
 from shortcutbench.data.splits import Data
 from shortcutbench.evaluate.metrics import Metrics, compute_metrics
 from shortcutbench.evaluate.predictions import Mask
-from shortcutbench.evaluate.selection import LastStep, Rule, Standing, validation_of
+from shortcutbench.evaluate.selection import LastStep, Rule, Standing, split_of
 from shortcutbench.evaluate.splits import ScoredRows
 from shortcutbench.evaluate.standard_metrics import Accuracy, Loss
 from shortcutbench.models.heads import GroupLogits
@@ -113,14 +113,16 @@ class Evaluator:
     def snapshots(self) -> list[Snapshot]:
         return _distinct(self.choices)
 
-    def snapshot(self, step: int) -> tuple[Snapshot, Metrics]:
-        """Of the model as it is, with its validation metrics."""
+    def snapshot(self, step: int) -> Snapshot:
+        """Of the model as it is, with its metrics on the splits that the rules read."""
         snapshot = Snapshot(step, self.loop.model.trained_state())
-        return snapshot, self._score(snapshot, "val")
+        for split in dict.fromkeys(["val", *map(split_of, self.rules)]):
+            self._score(snapshot, split)
+        return snapshot
 
     def evaluate(self, train_means: dict[str, float]) -> None:
         trainer, choices = self.loop.trainer, self.choices
-        snapshot, validation = self.snapshot(trainer.step)
+        snapshot = self.snapshot(trainer.step)
         if self.trial.recipe.test_curves:
             self.score_test_splits(snapshot)
         training = _prefixed("train", train_means | _score_subsets(self.data, self.loop))
@@ -128,7 +130,7 @@ class Evaluator:
             self.context.on_weights(self.trial.key, snapshot.step, snapshot.weights)
         self.on_evaluation(snapshot.step, {**training, **snapshot.metrics})
         for name, rule in self.rules.items():
-            choice = KeptStep(snapshot, Standing.of(rule, validation))
+            choice = KeptStep(snapshot, Standing.of(rule, snapshot.metrics))
             choices[name] = _better(choices[name], choice, rule) if name in choices else choice
         is_last = trainer.step == trainer.total_steps
         best = choices[next(iter(self.rules))].standing.score
@@ -182,7 +184,7 @@ class Evaluator:
             for split in snapshot.logits:
                 self._score(snapshot, split)
         for name, (_, step) in state["rules"].items():
-            standing = Standing.of(self.rules[name], validation_of(snapshots[step].metrics))
+            standing = Standing.of(self.rules[name], snapshots[step].metrics)
             self.choices[name] = KeptStep(snapshots[step], standing, state["ties"][name])
 
     def _keeps(self, snapshot: Snapshot) -> bool:
@@ -190,7 +192,7 @@ class Evaluator:
         evaluations = len(self.loop.batches.evaluation_steps)
         return not self.trial.variants and size * evaluations <= MAX_EVALUATED_BYTES
 
-    def _score(self, snapshot: Snapshot, split: str) -> Metrics:
+    def _score(self, snapshot: Snapshot, split: str) -> None:
         if split not in snapshot.logits:
             snapshot.logits[split] = self.loop.predict(split)
             if isinstance(head := self.loop.model.head, GroupLogits):
@@ -200,7 +202,6 @@ class Evaluator:
                     )
         metrics = self._scored_rows[split].score(snapshot.logits[split], self.trial.metrics)
         snapshot.metrics |= _prefixed(split, metrics)
-        return metrics
 
 
 def _better(earlier: KeptStep, later: KeptStep, rule: Rule) -> KeptStep:

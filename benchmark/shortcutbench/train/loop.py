@@ -76,7 +76,7 @@ class Loop:
         started = time.perf_counter()
         self.method.setup(self.trainer)
         if self.trainer.epochs:
-            self.trainer.epochs = self.method.count_epochs(self.trainer, self.trainer.epochs)
+            self.trainer._epochs = self.method.count_epochs(self.trainer, self.trainer.epochs)
         plan, epochs = partial(self.method.plan, self.trainer), self.trainer.epochs or 0
         self.batches = BatchIterator(plan, trial.recipe, epochs, bool(self.model.batch_norms))
         self.trainer.total_steps = self.batches.total_steps * self.method.takes_steps

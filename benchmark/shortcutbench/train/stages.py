@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from shortcutbench.cost import Cost
@@ -57,10 +56,6 @@ class EarlierRunStage(Stage):
     def store(self, loop: Loop, folder: Path) -> None:
         save_file(loop.outputs(), folder / OUTPUTS)
         save_file(loop.model.trained_state(), folder / WEIGHTS)
-
-    def read_back(self) -> None:
-        for name in (OUTPUTS, WEIGHTS):
-            safe_open(self.folder / name, "pt")  # It compares the file's size with its header.
 
 
 @dataclass(frozen=True)

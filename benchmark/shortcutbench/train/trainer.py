@@ -52,8 +52,6 @@ class Trainer:
         """The number of finished steps."""
         self.total_steps = recipe.steps or 0
         """Under a budget of epochs, known only from the first step on."""
-        self.epochs = recipe.epochs
-        """None under a budget of steps. From the first `plan` on, what `count_epochs` gave."""
         self.lr_scale = 1.0
         """Multiplies the recipe's learning rate."""
         self.decay_scale = 1.0
@@ -66,6 +64,7 @@ class Trainer:
         """Sentences for the result, the log and the tables: reasons to doubt the trial."""
 
         self._recipe = recipe
+        self._epochs = recipe.epochs
         self._seed = seed
         self._monitor = monitor
         self._learners = [Learner(model, recipe, self)]
@@ -73,6 +72,11 @@ class Trainer:
         self._gradients_by_group = self._learners[0].strategies.cheapest()
         self._solver_input: tuple[Tensor, ...] = ()
         """The last group losses and Gram matrix, for when a step fails."""
+
+    @property
+    def epochs(self) -> int | None:
+        """None under a budget of steps. From the first `plan` on, what `count_epochs` gave."""
+        return self._epochs
 
     @property
     def validation(self) -> Examples:

@@ -10,7 +10,6 @@ from pydantic_core import to_jsonable_python
 from torch import Tensor
 
 from shortcutbench.data.dataset import Dataset
-from shortcutbench.data.modifications.known_attributes import KnownAttributes
 from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import SettingError
 from shortcutbench.evaluate.metrics import Metric, metric_versions
@@ -183,8 +182,7 @@ class Trial:
         if self.inference:
             return digest(self.inference.identity())
         known = self.dataset.known_attributes
-        is_hidden = isinstance(known, KnownAttributes) and known.val < 1
-        return digest([known.val, known.seed]) if known and is_hidden else ""
+        return digest([known.val, known.seed]) if known and known.val < 1 else ""
 
     @property
     def trains_on_validation(self) -> bool:

@@ -66,11 +66,11 @@ class VariantSelector:
         for led in leader.snapshots:
             self.loop.model.load_trained_state(led.weights)
             self.loop.use_variant(follower.trial)
-            snapshot, validation = follower.snapshot(led.step)
+            snapshot = follower.snapshot(led.step)
             follower.on_evaluation(snapshot.step, snapshot.metrics)
             for name, rule in follower.rules.items():
                 if (choice := leader.choices[name]).snapshot is led:
-                    standing = Standing.of(rule, validation)
+                    standing = Standing.of(rule, snapshot.metrics)
                     follower.choices[name] = KeptStep(snapshot, standing, choice.ties)
 
     @contextmanager

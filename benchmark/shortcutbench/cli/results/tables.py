@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -18,7 +16,6 @@ if TYPE_CHECKING:
 
 Format = Literal["md", "latex", "bibtex", "csv"]
 NO_SWEEP = "give a sweep's output folder, such as runs/NAME, or --experiment NAME."
-SUFFIXES = {"md": "md", "latex": "tex", "bibtex": "bib", "csv": "csv"}
 
 Folders = Annotated[
     list[Path] | None, typer.Argument(metavar="DIR...", help="Sweeps' output folders.")
@@ -94,10 +91,12 @@ def table(
     plugins: PluginFiles = None,
 ) -> None:
     """Print the paper-style table. Options win over the sweep file's `table` block."""
+    from shortcutbench.api.tables import ResultTable
+
     use_plugins(plugins)
     choices = _choices(context)
     with _sweeps(folders or [], experiments or [], tracking_uri, choices) as sweeps:
-        print(_render(sweeps, choices, style))
+        print(ResultTable(sweeps, choices).formatted(style))
 
 
 def report(
@@ -133,27 +132,16 @@ def report(
     plugins: PluginFiles = None,
 ) -> None:
     """Write an HTML page of findings, tables and figures, and each figure as PDF and PNG."""
-    from shortcutbench.export.pick.table import picks_table
-    from shortcutbench.report.html.page import Supplements, write_report
+    from shortcutbench.api import reports
 
     use_plugins(plugins)
     choices = _choices(context)
     if not (folders or experiments):
         raise InputError(NO_SWEEP)
     with _sweeps(folders or [], experiments or [], tracking_uri, choices, curves=True) as sweeps:
-        texts = {f"tables.{SUFFIXES[style]}": _render(sweeps, choices, style)} if style else {}
-        supplements = Supplements(
-            # `bench pick` reads folders alone.
-            picks=None if experiments else partial(picks_table, sweeps),
-            files={name: f"{text}\n".encode() for name, text in texts.items()},
-        )
-        if examples:  # Only here, since reading the data imports torch.
-            from shortcutbench.audit.sheet import sheet_style
-            from shortcutbench.audit.worst_group import worst_group_sheets
-
-            supplements = replace(supplements, examples=worst_group_sheets, style=sheet_style())
         out = out or (folders[0] if folders else Path()) / "report"
-        print(write_report(sweeps, out, all_figures, choices, supplements))
+        wanted = {"all_figures": all_figures, "examples": examples, "picks": not experiments}
+        print(reports.report(sweeps, out, choices, style=style, **wanted))
 
 
 def _choices(context: typer.Context) -> dict[str, Any]:
@@ -207,10 +195,3 @@ def _sweeps(
             yield sweeps
         except SettingError as error:
             raise InputError(f"--{error}" if error.path in choices else f"table.{error}") from error
-
-
-def _render(sweeps: Sequence["SweepFolder"], choices: dict[str, Any], style: Format) -> str:
-    from shortcutbench.api.results import Results
-
-    own = Results(sweeps).table(**choices)
-    return {"md": own.markdown, "csv": own.csv, "latex": own.latex, "bibtex": own.bibtex}[style]()

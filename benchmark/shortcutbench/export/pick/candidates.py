@@ -11,7 +11,7 @@ from shortcutbench.analysis.comparable import by_validation_groups
 from shortcutbench.analysis.ranking import standing_by, standing_of
 from shortcutbench.analysis.rows import read_rows
 from shortcutbench.errors import InputError, suggest
-from shortcutbench.evaluate.selection import Standing, validation_of
+from shortcutbench.evaluate.selection import Standing, split_of, validation_of
 from shortcutbench.records.flat import Flat
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.formats import Result, Selection, TrialInfo
@@ -57,8 +57,11 @@ class Candidate:
     @cached_property
     def validation(self) -> dict[str, float]:
         """The only metrics that a choice may rest on. Undefined ones are absent."""
-        metrics = validation_of(self.selection.metrics).items()
-        return {name: value for name, value in metrics if value is not None}
+        recorded = self.selection.metrics
+        metrics = validation_of(recorded) | {
+            k: recorded[k] for k in recorded if split_of(k) != "val"
+        }
+        return {name: value for name, value in metrics.items() if value is not None}
 
     def standing(self, criterion: str) -> Standing | None:
         """By a rule or a metric. None if this step has no such score."""

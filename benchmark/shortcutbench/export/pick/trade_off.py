@@ -12,11 +12,10 @@ from shortcutbench.analysis.ranking import (
     Rank,
     compares_on_groups,
     configuration_rank,
-    metric_of,
     row_rank,
 )
 from shortcutbench.errors import InputError, suggest
-from shortcutbench.evaluate.selection import Standing
+from shortcutbench.evaluate.selection import Standing, column_of
 from shortcutbench.export.pick.averages import Average
 from shortcutbench.export.pick.candidates import (
     Alternative,
@@ -94,7 +93,8 @@ class TradeOff:
 
     @property
     def metric(self) -> str:
-        return metric_of(self.criterion)
+        """Its name in a candidate's `validation`."""
+        return column_of(self.criterion).removeprefix("val.")
 
     @cached_property
     def chosen(self) -> Alternative:

@@ -9,7 +9,7 @@ import numpy as np
 
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.dataset import Dataset
-from shortcutbench.data.images import Framing, ImageFiles, ImageTransform
+from shortcutbench.data.images import ImageFiles, ImageTransform
 from shortcutbench.data.splits import Data, DataCard
 from shortcutbench.inputs.types.base import Batches, InputSpec, InputType, chunks, named_columns
 from shortcutbench.preprocessing.decoding import ALL_BITS
@@ -91,6 +91,5 @@ class ImageInput(InputType):
 
 def _transform(dataset: Dataset, model: "Model") -> ImageTransform:
     """The dataset's, with the framing that the sweep gives, or else that of a kept head."""
-    # An older plugin may have a setting of its own by that name.
-    framing = dataset.framing if isinstance(dataset.framing, Framing) else model.framing
+    framing = dataset.framing or model.framing
     return dataset.transform.model_copy(update=dict(framing or {}))

@@ -57,7 +57,7 @@ class Arrangement:
     """Whether searched rows give their budget alone, without the chosen values."""
     warnings: Sequence[str] = ()
     is_across_tasks: bool = False
-    """Whether its blocks are datasets, so that a line's mean over them says something."""
+    """Whether each block has its own data, so that a line's mean over them says something."""
 
     @property
     def rows(self) -> list[ResultRow]:
@@ -81,10 +81,11 @@ class Placement:
 def arrange(rows: Sequence[ResultRow], layout: Layout) -> Arrangement:
     differences = distinguishing([row.compared for row in rows])
     across = {path for row in rows for path in _across(row, layout)}
-    for_paper, is_across_tasks = layout.medium == "paper", across == {"dataset"}
+    for_paper, is_across_datasets = layout.medium == "paper", across == {"dataset"}
     blocks_of = (
-        _task_titles(rows, layout) if is_across_tasks else {r: _block(r, layout) for r in rows}
+        _task_titles(rows, layout) if is_across_datasets else {r: _block(r, layout) for r in rows}
     )
+    is_across_tasks = is_across_datasets or _are_tasks(across, blocks_of)
     by_block = defaultdict(list)
     for row in rows:
         by_block[blocks_of[row]].append(row.compared)
@@ -119,6 +120,17 @@ def arrange(rows: Sequence[ResultRow], layout: Layout) -> Arrangement:
     return Arrangement(
         subject, blocks, entries, USUAL_METADATA, notes, bool(across), warnings, is_across_tasks
     )
+
+
+def _are_tasks(paths: Collection[str], blocks: dict[ResultRow, str]) -> bool:
+    """Whether each block is scored on data of its own, as held-out domains are.
+
+    A dataset's seed only repeats one task.
+    """
+    data = {(block, row.info.fingerprint) for row, block in blocks.items()}
+    is_apart = len({fingerprint for _, fingerprint in data}) == len(data)
+    kinds = {path.startswith("dataset.") and not path.endswith("seed") for path in paths}
+    return kinds == {True} and is_apart
 
 
 def _task_titles(rows: Sequence[ResultRow], layout: Layout) -> dict[ResultRow, str]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from shortcutbench.analysis.columns import selected_step
 from shortcutbench.analysis.layout import Layout
 from shortcutbench.analysis.rows import ResultRow
+from shortcutbench.evaluate.selection import split_of
 from shortcutbench.report.tables.arrangement import Arrangement
 from shortcutbench.report.tables.cells import TIE
 from shortcutbench.report.tables.metadata import common_seeds
@@ -97,7 +98,8 @@ def _caveat(table: Arrangement) -> str:
         for entry in table.entries
         for block, row in entry.rows.items()
         for metric, title in table.blocks[block].items()
-        if row.split_of(metric) == "val" and (row.rule != "last" or len(row.configurations) > 1)
+        if row.split_of(metric) in ("val", split_of(row.rule))
+        and (row.rule != "last" or len(row.configurations) > 1)
     }
     named = sorted({title if metric.split else dataset for metric, title, dataset in on_val})
     return f" {OPTIMISTIC}: {', '.join(named)}." if named else ""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from shortcutbench.config.axes import Point, describe_axes, fill_in, random_point
+from shortcutbench.config.axes import Point, describe_axes, fill_in
 from shortcutbench.config.run_settings import RunReader, RunSettings
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.config.tree import Node
@@ -50,8 +50,8 @@ class InheritingRow:
         return cls(tree, found[0], shared)
 
     def configurations(self, chosen: Point, sweep: Sweep) -> list[RunSettings]:
-        """Its other axes are searched at random."""
+        """Its other axes are searched as usual."""
         inherited = {path: chosen[path] for path in self.shared}
         draws = sweep.search.draws if describe_axes(self.tree).keys() - self.shared else 1
-        points = (random_point(self.tree, sweep.search.seed, n) | inherited for n in range(draws))
+        points = (sweep.search.point(self.tree, n) | inherited for n in range(draws))
         return [RunReader().read(fill_in(self.tree, point)) for point in points]

@@ -1,4 +1,4 @@
-"""The configurations and seeds that a sweep runs in each round. Random search has one round."""
+"""The configurations and seeds that a sweep runs in each round. A plain search has one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from shortcutbench.analysis.ranking import configuration_rank, standing_of
-from shortcutbench.config.axes import describe_axes, fill_in, random_point, searched_axes
+from shortcutbench.config.axes import describe_axes, fill_in, searched_axes
 from shortcutbench.config.run_settings import RunReader, RunSettings
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.config.tree import Node
@@ -46,7 +46,7 @@ class Searcher:
         }
         self._has_searched = False
         """Whether every row but those that inherit has had all its rounds."""
-        if self._search.algorithm != "random" or self._search.early_stopping or self._search.seeds:
+        if self._search.is_adaptive or self._search.early_stopping or self._search.seeds:
             for position, (tree, configurations) in enumerate(
                 zip(sweep.trees, sweep.rows, strict=True)
             ):
@@ -133,7 +133,7 @@ class Searcher:
             return []
         if adaptive := self._rows.get(inheriting.parent):
             return inheriting.configurations(adaptive.state.points[best], self._sweep)
-        point = random_point(self._sweep.trees[inheriting.parent], self._search.seed, best)
+        point = self._search.point(self._sweep.trees[inheriting.parent], best)
         return inheriting.configurations(point, self._sweep)
 
     def _winner(self, runs: list[RunSettings]) -> int | None:
@@ -146,19 +146,17 @@ class Searcher:
         ranks = [configuration_rank([standing_of(seed, rule) for seed in own]) for own in finished]
         return ranks.index(max(ranks))
 
-    def _open_row(self, tree: Node, random_configurations: list[RunSettings]) -> _Row:
+    def _open_row(self, tree: Node, configurations: list[RunSettings]) -> _Row:
         search = self._search
         # The first keys stand for all that is not searched: settings, seeds, data and versions.
         identity = [
-            self._keys(random_configurations[0]),
+            self._keys(configurations[0]),
             describe_axes(tree),
             search.values() | {"draws": 0},
         ]
         state = self._stored.rows.setdefault(digest(identity), RowSearch())
-        at_random = search.draws if search.algorithm == "random" else search.per_round
-        state.points += [
-            random_point(tree, search.seed, n) for n in range(len(state.points), at_random)
-        ]
+        drawn = search.per_round if search.is_adaptive else search.draws
+        state.points += [search.point(tree, n) for n in range(len(state.points), drawn)]
         reader = RunReader()
         return _Row(
             tree, state, [reader.read(fill_in(tree, p)) for p in state.points[: search.draws]]

@@ -1,0 +1,48 @@
+"""The sweep file and the plugin files with which a compact copy can be run again."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from shortcutbench.records.formats import SweepSource
+
+SWEEP_FILE, PLUGINS = "sweep.yaml", "plugins"
+HEADER = "# Written by `bench archive`. Give it to `bench sweep` to train these trials again.\n"
+
+
+def write_rerun(source: SweepSource, folder: Path, final: Path) -> None:
+    """Into the draft of the folder `final`. A sweep file that the user put there stays."""
+    file = folder / SWEEP_FILE
+    if file.exists() and not file.read_bytes().startswith(HEADER.strip().encode()):
+        return
+    # No path of this machine is kept: one outside the project is cut down to its name.
+    project = Path.cwd().resolve()
+    near = [path for path in map(Path, source.paths) if path.resolve().is_relative_to(project)]
+    near *= final.is_relative_to(project)
+    places = {path: Path(path).name for path in source.paths}
+    places |= {str(path): Path(os.path.relpath(path.resolve(), final)).as_posix() for path in near}
+    lacking = sorted(places[path] for path in places if Path(path) not in near)
+    note = f"# First copy these beside it, or correct their paths: {', '.join(lacking)!r}.\n"
+
+    plugins: list[str] = []
+    for path, text in source.plugins.items():
+        name = f"{PLUGINS}/{Path(path).name}"
+        plugins.append(f"{PLUGINS}/{len(plugins)}/{Path(path).name}" if name in plugins else name)
+        (folder / plugins[-1]).parent.mkdir(parents=True, exist_ok=True)
+        (folder / plugins[-1]).write_text(text, encoding="utf-8")
+    yaml = YAML()
+    yaml.default_flow_style = None
+    with file.open("w", encoding="utf-8") as stream:
+        stream.write(HEADER + note * bool(lacking))
+        settings = _replaced(source.settings, places)
+        yaml.dump(settings | ({"plugins": plugins} if plugins else {}), stream)
+
+
+def _replaced(value: Any, places: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(own, places) for key, own in value.items()}
+    if isinstance(value, list):
+        return [_replaced(own, places) for own in value]
+    return places.get(value, value)
