@@ -1,3 +1,4 @@
+from .api.comparing import compare as compare
 from .api.results import open_results as open_results
 from .api.sweeps import read_trials as read_trials
 from .api.sweeps import run_sweep as run_sweep

@@ -83,6 +83,7 @@ class Results:
         rows: Names = (),
         trial: Names = (),
         select: str | None = None,
+        original: str | None = None,
     ) -> Choice:
         """What `bench pick` names, and `export_model` saves."""
         return Choice(
@@ -95,6 +96,7 @@ class Results:
                 rows=listed(rows),
                 trial=listed(trial),
                 select=select,
+                original=original,
             )
         )
 

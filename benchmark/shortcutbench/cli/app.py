@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli import audit, data, doctor, export, plugins, score, starter, sweep
+from shortcutbench.cli import audit, compare, data, doctor, export, plugins, score, starter, sweep
 from shortcutbench.cli.results import records, tables, ui
 from shortcutbench.errors import InputError
 from shortcutbench.files import TEMPORARY, remove_abandoned
@@ -40,6 +40,7 @@ app.command()(export.pick)
 app.command()(export.export)
 app.command()(export.predict)
 app.command()(score.score)
+app.command()(compare.compare)
 app.command()(records.archive)
 app.command()(ui.ui)
 app.command("list")(plugins.list_plugins)

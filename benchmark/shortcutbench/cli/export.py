@@ -36,6 +36,10 @@ Rule = Annotated[
     str | None,
     typer.Option(metavar="RULE", help="Only the steps that this rule kept, such as `last`."),
 ]
+Original = Annotated[
+    str | None,
+    typer.Option(metavar="PATTERN", help="The row to keep unless another is clearly better."),
+]
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +53,7 @@ def pick(
     rows: Rows = None,
     trial: Keys = None,
     select: Rule = None,
+    original: Original = None,
     as_json: AsJson = False,
 ) -> None:
     """Choose a row by its validation scores over seeds, as the report does, and then its seed."""
@@ -62,6 +67,7 @@ def pick(
         rows=rows or [],
         trial=trial or [],
         select=select,
+        original=original,
     )
     print(json.dumps(choice.json(), indent=1) if as_json else choice.markdown())
     for warning in choice.warnings:
@@ -83,6 +89,7 @@ def export(
     rows: Rows = None,
     trial: Keys = None,
     select: Rule = None,
+    original: Original = None,
     each: Annotated[
         str | None,
         typer.Option(metavar="SETTING", help="Hold a model for each of its values, as of `c`."),
@@ -111,6 +118,7 @@ def export(
         rows=rows or [],
         trial=trial or [],
         select=select,
+        original=original,
         each=each,
         replace=replace,
         moved=dict(assignment.partition("=")[::2] for assignment in moved or []),

@@ -38,7 +38,7 @@ from shortcutbench.settings import Settings
 
 MAX_TRIALS = 100_000
 UNSEARCHABLE = ("select", "seeds", "resources", "groups", "inherit")
-SWEEP_KEYS = ("name", "plugins", "search", "table", "runs")
+SWEEP_KEYS = ("name", "plugins", "search", "table", "original", "runs")
 """The keys of the sweep as a whole, which a run cannot have."""
 
 
@@ -78,6 +78,8 @@ class SweepKeys(Settings):
     """How hyperparameters are searched."""
     table: dict[str, Any] = {}
     """The rows and columns of the sweep's table."""
+    original: str | None = None
+    """The row of the model in use, such as `pretrained`. Only a clearly better row replaces it."""
 
     @field_validator("name")
     @classmethod
@@ -98,6 +100,7 @@ class Sweep:
     name: str
     search: Search
     table: dict[str, Any]
+    original: str | None
     trees: list[Node]
     """Each row, with its searched axes still open."""
     rows: list[list[RunSettings]]
@@ -157,7 +160,8 @@ def sweep_of(layers: Sequence[Block], default_name: str) -> Sweep:
     with located(own), error_prefix("table"):
         Layout.parse(keys.table)
     check_plugin_keys(tree)
-    return Sweep(keys.name, search, keys.table, *_read_rows(tree, search), shared, overrides)
+    rows = _read_rows(tree, search)
+    return Sweep(keys.name, search, keys.table, keys.original, *rows, shared, overrides)
 
 
 def _own_overrides(file: Block) -> list[Block]:

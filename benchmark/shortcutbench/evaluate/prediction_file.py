@@ -10,6 +10,7 @@ import numpy as np
 
 from shortcutbench.data.column_rules import ColumnRules
 from shortcutbench.data.data_table import DataTable
+from shortcutbench.data.tables.frames import NamedFrame
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.predictions import Floats, Groups, Predictions
@@ -22,6 +23,7 @@ ROUNDING = 0.006
 """How far each probability may have been moved by saving it with two decimals."""
 OVERSHOOT = 1e-6
 """How far arithmetic in float32 may have moved a probability beyond 0 or 1."""
+PREDICTION = "prediction"
 OF_PREDICT = "probability."
 """What `bench predict` puts before a class's name."""
 OF_TRIALS = ("split", "step", "scored")
@@ -39,6 +41,12 @@ class GroupColumns:
     rules: ColumnRules = field(default_factory=ColumnRules)
     keep_together: str | None = None
     """The column whose rows with one value are resampled together."""
+    with_margins: bool = False
+    """Whether each attribute's values are groups too, or the classes if there is no attribute."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.label, *self.attributes, *filter(None, [self.keep_together])]
 
     def labelled(self, table: DataTable) -> tuple[DataTable, Names]:
         """The rows that have a label, and their classes."""
@@ -49,8 +57,9 @@ class GroupColumns:
     def members(self, names: Mapping[str, Names]) -> dict[str, list[int]]:
         """For each group, its rows. A missing attribute is unknown, and makes no group."""
         crossed = [[a] for a in self.attributes] if self.overlapping else [self.attributes]
+        margins = [[name] for name in self.attributes or [self.label] if self.with_margins]
         members = {}
-        for columns in ([self.label, *own] for own in crossed if own):
+        for columns in [*([self.label, *own] for own in crossed if own), *margins]:
             rows = defaultdict(list)
             for row, cell in enumerate(zip(*(names[c].by_row() for c in columns), strict=True)):
                 rows[cell].append(row)
@@ -71,25 +80,56 @@ def read_prediction_file(
 
     With those, a file needs no column of predictions. `only` has the split and step to score.
     """
-    grouped_by = [grouping.label, *grouping.attributes]
-    given = [entry.rpartition("=")[::2] for entry in probabilities]
-    column, together = prediction or "prediction", grouping.keep_together
-    needed = [*grouped_by, *(c for _, c in given), *only, *filter(None, [together])]
-    if prediction or not given:
-        needed.append(column)
-    optional = [name for name in (column, *OF_TRIALS) if name not in needed]
+    needed, optional = answer_columns(prediction, probabilities)
+    table = read_evaluation(path, [*grouping.columns, *needed], optional, only, grouping)
+    return predictions_in(table, grouping, prediction, probabilities, train)
+
+
+def answer_columns(
+    prediction: str | None, probabilities: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """Those that a table needs, and those that it may have."""
+    column, given = prediction or PREDICTION, [entry.rpartition("=")[2] for entry in probabilities]
+    if given:
+        return ([*given, column], []) if prediction else (given, [column])
     # Another column of predictions than `bench predict`'s is not the one that these belong to.
-    patterns = [] if given or column.lower() != "prediction" else [f"{OF_PREDICT}*"]
-    table = _one_evaluation(
-        read_columns(path, needed, optional=optional + patterns), only, grouped_by
-    )
+    return [column], [f"{OF_PREDICT}*"] * (column.lower() == PREDICTION)
+
+
+def read_evaluation(
+    source: Path | NamedFrame,
+    needed: Sequence[str],
+    optional: Sequence[str],
+    only: Mapping[str, str],
+    grouping: GroupColumns,
+) -> DataTable:
+    """The rows of one split and step."""
+    needed = [*needed, *only]
+    optional = [name for name in (*optional, *OF_TRIALS) if name not in needed]
+    if isinstance(source, NamedFrame):
+        table = source.read(needed, optional)
+    else:
+        table = read_columns(source, needed, optional=optional)
+    return _one_evaluation(table, only, [grouping.label, *grouping.attributes])
+
+
+def predictions_in(
+    table: DataTable,
+    grouping: GroupColumns,
+    prediction: str | None = None,
+    probabilities: Sequence[str] = (),
+    train: Path | None = None,
+) -> Predictions:
+    """Of the rows that have a label."""
+    given = [entry.rpartition("=")[::2] for entry in probabilities]
+    path, column, together = table.path, prediction or PREDICTION, grouping.keep_together
     table, actual = grouping.labelled(table)
     _check_classes(table[grouping.label], actual, grouping.rules)
     named = _classes_named([name for name, _ in given if name.strip()], actual)
     classes = sorted({*actual.values, *named})
     columns = _by_class(named, [c for _, c in given], classes) if given else {}
     if not given:
-        columns = _of_predict(table, [*needed, *optional], actual)
+        columns = _of_predict(table, [*grouping.columns, column], actual)
         classes = sorted({*classes, *columns})
     predicted = _predicted(table[column], classes, grouping.rules) if column in table else []
     if not predicted and len(classes := sorted({*classes, *columns})) < 2:
@@ -194,7 +234,7 @@ def _check_classes(column: Column, actual: Names, rules: ColumnRules) -> None:
 
 def _of_predict(table: DataTable, asked: Collection[str], actual: Names) -> dict[str, str]:
     """The column of each class, if the file is one that `bench predict` wrote."""
-    columns = [name for name in table.columns if name not in asked]
+    columns = [c for c in table.columns if c.lower().startswith(OF_PREDICT) and c not in asked]
     named = _classes_named([name[len(OF_PREDICT) :] for name in columns], actual)
     if not len({*named}) == len(named) > 1:
         return {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from shortcutbench.analysis.verdict import Verdict
 from shortcutbench.export.bundle import Bundle, Variant
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.markup import escape_markdown, markdown_table
@@ -23,9 +24,9 @@ LIMITS = (
 )
 
 
-def model_card(bundle: Bundle, terms: str, usage: Sequence[str]) -> str:
+def model_card(bundle: Bundle, terms: str, usage: Sequence[str], verdict: Verdict | None) -> str:
     """`usage` is the format's own paragraphs, on how to load the model."""
-    return "\n\n".join(_blocks(bundle, terms, usage)) + "\n"
+    return "\n\n".join([*_blocks(bundle, terms, usage), *_verdict(bundle, verdict)]) + "\n"
 
 
 def bundle_usage(bundle: Bundle) -> list[str]:
@@ -67,6 +68,14 @@ def _blocks(bundle: Bundle, terms: str, usage: Sequence[str]) -> Iterator[str]:
         yield from (f"**Warning:** {escape_markdown(warning)}" for warning in variant.warnings)
         settings = ", ".join(f"{k}={show(v)}" for k, v in variant.config.flat.items())
         yield escape_markdown(f"Step {variant.step} of trial {variant.trial}: {settings}.")
+
+
+def _verdict(bundle: Bundle, verdict: Verdict | None) -> Iterator[str]:
+    if verdict:
+        is_fix = bundle.variants[0].trial == verdict.fix.record.info.key
+        yield "## The original and the fix"
+        yield f"This export is the {'fix' if is_fix else 'original'}."
+        yield verdict.markdown(with_test=True)
 
 
 def _metrics(bundle: Bundle, variant: Variant) -> str:

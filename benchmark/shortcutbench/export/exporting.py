@@ -32,6 +32,7 @@ def export_model(
     rows: str | Iterable[str] = (),
     trial: str | Iterable[str] = (),
     select: str | None = None,
+    original: str | None = None,
     each: str | None = None,
     replace: bool = False,
     mlflow: bool = False,
@@ -62,6 +63,7 @@ def export_model(
         rows=listed(rows),
         trial=listed(trial),
         select=select,
+        original=original,
     )
     if each:
         trade_off = trade_off.among_those_with(each)
@@ -73,6 +75,8 @@ def export_model(
     folder = Path(out or sweeps[0] / format)
     files = [Path(file) for file in listed(plugins)]
     write_export(format, variants, trade_off, folder, replace, moved or {}, files)
+    if trade_off.verdict:
+        logger.info("%s", trade_off.verdict)
     for candidate in variants.values():
         logger.info("exported %s", trade_off.describe(candidate))
     for warning in dict.fromkeys(w for own in variants.values() for w in trade_off.warnings(own)):

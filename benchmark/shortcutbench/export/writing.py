@@ -55,7 +55,9 @@ def write_export(
         use_recorded_plugins([candidate.record.info for candidate in candidates], plugins)
         origin = Origin.find(candidates[0].record.info, moved)
         bundle = _describe(variants, weights, trade_off, origin)
-        _write(format_, _rebuilt(bundle, candidates, weights, origin), target, candidates[0].name)
+        model = _rebuilt(bundle, candidates, weights, origin)
+        model = dataclasses.replace(model, verdict=trade_off.verdict)
+        _write(format_, model, target, candidates[0].name)
 
 
 def _write(format_: str, model: TrainedModel, target: Path, name: str) -> None:

@@ -220,6 +220,8 @@ class Manifest(Document):
     """The keys of the trials that the search gave up on."""
     table: dict[str, Any] = {}
     """The sweep file's `table` block."""
+    original: str | None = None
+    """A pattern for the row of the model that the others are to improve on."""
 
 
 class SweepSource(Document):

@@ -1,7 +1,7 @@
 """A finished trial's predictions, from a full record or a compact copy."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -70,6 +70,14 @@ class StoredPredictions:
             groups = Groups.of_masks(masks, len(self.labels))
         answers = self.labels, self.predictions, classes, logs
         return Predictions(*answers, groups, partition, sizes, clusters=self.clusters)
+
+    def in_known_groups(self, info: TrialInfo, split: str) -> Predictions:
+        """Never in inferred ones. An example whose attribute the sweep hid is in none."""
+        size = len(self.labels)
+        known = _known_validation_rows(info, size) if split == "val" else np.ones(size, bool)
+        memberships = None if self.memberships is None else self.memberships & known[:, None]
+        groups = np.where(known, self.groups, -1)
+        return replace(self, groups=groups, memberships=memberships).for_metrics(info)
 
 
 def _known_validation_rows(info: TrialInfo, size: int) -> NDArray[np.bool_]:

@@ -1,20 +1,29 @@
 """What a report says first: the row that validation chose, and how it compares with others."""
 
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from shortcutbench.analysis.access import describe_access
 from shortcutbench.analysis.columns import MetricColumn
-from shortcutbench.analysis.ranking import AVERAGES
+from shortcutbench.analysis.original import Original
+from shortcutbench.analysis.ranking import AVERAGES, Rank
+from shortcutbench.errors import InputError
 from shortcutbench.evaluate.intervals import Interval
 from shortcutbench.evaluate.selection import column_of, split_of
 from shortcutbench.records.naming.labels import assignments, distinguishing
 from shortcutbench.report.figures.figure_group import FigureGroup
 from shortcutbench.report.figures.series import Series
+from shortcutbench.report.tables.cells import Table
 from shortcutbench.report.tables.notes import row_warnings
 from shortcutbench.report.tables.uncertainty import ONE_SEED, Uncertainty
+from shortcutbench.report.tables.verdict import verdict_tables
 
 MAX_DATA_WARNINGS = 2
+NO_VERDICT = "The records do not allow a comparison with the original model."
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,20 +34,25 @@ class Finding:
     sentences: list[str]
     """The first goes on from the chosen row's name."""
     warnings: list[str]
+    verdict: str = ""
+    tables: list[Table] = field(default_factory=list)
+    """Those of the verdict."""
 
 
-def findings(figure_group: FigureGroup) -> Iterator[Finding]:
+def findings(figure_group: FigureGroup, original: Original | None = None) -> Iterator[Finding]:
     """One for each set of training data and of validation groups."""
     settings = [rows[0].settings.items() for rows in figure_group.tasks]
     data = [{k: v for k, v in own if k.startswith("dataset.correlation.")} for own in settings]
     for rows, own in zip(figure_group.tasks, distinguishing(data), strict=True):
         subject = ", ".join([figure_group.title, *assignments(own)])
-        rankings = figure_group.rankings(rows)
+        fixes = [series for series in rows if not (original and series.row.info in original)]
+        rankings = figure_group.rankings(fixes or rows)
+        judged = partial(_judged, figure_group, original if fixes else None, rows)
         if len(rankings) == 1:
-            yield _finding(figure_group, rankings[0], subject)
+            yield judged(rankings[0], subject)
             continue
         for ranking in (ranking for ranking in rankings if ranking[1:]):
-            yield _finding(figure_group, ranking, f"{subject}, {_validated_on(ranking[0])}")
+            yield judged(ranking, f"{subject}, {_validated_on(ranking[0])}")
         if alone := "; ".join(only.label for only, *rivals in rankings if not rivals):
             problem = f"Validation cannot rank these rows, as each has its own groups: {alone}."
             yield Finding(subject, None, [problem], [])
@@ -50,6 +64,42 @@ def _validated_on(series: Series) -> str:
         return f"on the groups of {series.row.settings['groups']}"
     share = info.known_shares.get("val")
     return f"on {100 * share:.3g}% of the validation groups" if share else "on the true groups"
+
+
+def _judged(
+    figure_group: FigureGroup,
+    original: Original | None,
+    rows: Sequence[Series],
+    ranking: Sequence[Series],
+    subject: str,
+) -> Finding:
+    """`ranking` has the fixes among `rows`, of which the best must clearly beat the original."""
+    if not original:
+        return _finding(figure_group, ranking, subject)
+
+    def rank(series: Series) -> Rank:
+        return series.row.rank(figure_group.layout.summary)
+
+    originals = sorted((s for s in rows if s.row.info in original), key=rank, reverse=True)
+    best, *beaten = ranking
+    against = original.model_of(originals[0].row) if originals else None
+    unjudged = [best, *sorted([*beaten, *originals], key=rank, reverse=True)]
+    try:
+        verdict = original.judge(original.model_of(best.row), figure_group.rule, against)
+        tables = verdict_tables(verdict) if verdict else []
+    except InputError as error:
+        logger.warning("%s", error)
+        return replace(_finding(figure_group, unjudged, subject), verdict=NO_VERDICT)
+    if not verdict:
+        lacking = NO_VERDICT * original.unfinished(best.row.info)
+        return replace(_finding(figure_group, unjudged, subject), verdict=lacking)
+    if verdict.is_better or not originals:
+        found = _finding(figure_group, unjudged, subject)
+    else:
+        found = _finding(figure_group, [originals[0], *ranking, *originals[1:]], subject)
+        reason = ", the original model, since no other row is clearly better."
+        found = replace(found, sentences=[reason, *found.sentences[1:]])
+    return replace(found, verdict=str(verdict), tables=tables)
 
 
 def _finding(figure_group: FigureGroup, ranking: Sequence[Series], subject: str) -> Finding:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from shortcutbench.analysis.original import check_original
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.metrics import registered_metrics
@@ -102,7 +103,9 @@ class Session:
         """Plan the search's current round, and check that the workers can do it."""
         plan = planner.plan(self.sweep.name, searcher.rows())
         plan.manifest.stopped_early = sorted(searcher.stopped_early)
-        plan.manifest.table = self.sweep.table
+        plan.manifest.table, plan.manifest.original = self.sweep.table, self.sweep.original
+        if self.sweep.original is not None:
+            check_original([plan.manifest], self.sweep.original, "original")
         searcher.disclose(plan.manifest.trials)
         if any(plan.trials[key].variants for key in searcher.prunable & plan.trials.keys()):
             raise InputError(

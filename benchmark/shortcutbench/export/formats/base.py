@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from shortcutbench.analysis.verdict import Verdict
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.predictor import Predictor
 from shortcutbench.models.backbones.base import Backbone
@@ -34,6 +35,7 @@ class TrainedModel:
     """A few from the validation split."""
     recorded: NDArray[np.floating]
     """The first variant's logits for them, as its trial recorded them."""
+    verdict: Verdict | None = None
 
     @property
     def network(self) -> Classifier:

@@ -29,7 +29,7 @@ class BundleFormat(Format):
         for index, path in enumerate(model.weights):
             shutil.copyfile(path, folder / WEIGHTS.format(index))
         model.bundle.write(folder / MANIFEST)
-        card = model_card(model.bundle, model.terms, bundle_usage(model.bundle))
+        card = model_card(model.bundle, model.terms, bundle_usage(model.bundle), model.verdict)
         (folder / CARD).write_text(card, encoding="utf-8")
 
     def save_for_mlflow(self, folder: Path, **arguments: Any) -> None:

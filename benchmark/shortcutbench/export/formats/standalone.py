@@ -103,7 +103,8 @@ class StandaloneFormat(Format):
             "print([classes[code] for code in model(prepare(inputs)).argmax(1)])\n```",
             *notes,
         ]
-        (folder / CARD).write_text(model_card(bundle, model.terms, usage), encoding="utf-8")
+        card = model_card(bundle, model.terms, usage, model.verdict)
+        (folder / CARD).write_text(card, encoding="utf-8")
         # safetensors writes private files, which a server that runs as another user cannot read.
         for name in files_in(folder):
             shutil.copymode(folder / CARD, folder / name)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shortcutbench.analysis.comparable import by_validation_groups
+from shortcutbench.analysis.kept_model import KeptModel
 from shortcutbench.analysis.ranking import standing_by, standing_of
 from shortcutbench.analysis.rows import read_rows
 from shortcutbench.errors import InputError, suggest
@@ -45,6 +46,11 @@ class Candidate:
     @property
     def selection(self) -> Selection:
         return self.result.selections[self.rule]
+
+    @property
+    def kept(self) -> KeptModel:
+        logits = self.mixed.logits if self.mixed else None
+        return KeptModel(self.name, self.selection.step, self.record, logits)
 
     @property
     def warnings(self) -> list[str]:

@@ -1,11 +1,14 @@
 """What `bench pick` answers, as a value, as JSON and as Markdown."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shortcutbench.export.pick.candidates import Alternative
 from shortcutbench.export.pick.trade_off import TradeOff, floored
 from shortcutbench.markup import escape_markdown, markdown_table
+
+if TYPE_CHECKING:
+    from shortcutbench.analysis.verdict import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +30,11 @@ class Choice:
         return self._trade_off.best().selection.step
 
     @property
+    def verdict(self) -> "Verdict | None":
+        """The original model beside the best fix, if the sweep has both."""
+        return self._trade_off.verdict
+
+    @property
     def warnings(self) -> list[str]:
         return self._trade_off.warnings(self._trade_off.best())
 
@@ -37,6 +45,7 @@ class Choice:
             "average_metric": trade_off.average.name,
             "mix": trade_off.average.shares,
             "warnings": self.warnings,
+            **({"verdict": self.verdict.json()} if self.verdict else {}),
             "front": [*map(self._fields, trade_off.front())],
         }
 
@@ -60,7 +69,8 @@ class Choice:
             f"Picked: {trade_off}. Listed: what other values of --min-average would pick, with "
             "the means of its seeds."
         )
-        return f"{escape_markdown(caption)}\n\n{markdown_table(rows)}"
+        verdict = [self.verdict.markdown()] if self.verdict else []
+        return "\n\n".join([escape_markdown(caption), markdown_table(rows), *verdict])
 
     __repr__ = _repr_markdown_ = markdown
 

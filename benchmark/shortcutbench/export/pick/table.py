@@ -58,6 +58,10 @@ def picks_table(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> Tab
         "and then its best seed. Scores are that seed's, in %, and those of the test split play no "
         "part. bench export takes the same options, and saves the model."
     )
+    if trade_off.original:
+        caption += (
+            " The original model stays wherever it reaches that and no fix is clearly better."
+        )
     columns = [Column("Average", role="name"), Column("Model", role="name")]
     columns += [Column(metric.title, numeric=True, role="score") for metric in metrics.values()]
     return Table(

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from shortcutbench.analysis.kept_model import KeptModel
+from shortcutbench.analysis.original import Original
 from shortcutbench.analysis.ranking import (
     Rank,
     compares_on_groups,
@@ -27,13 +29,19 @@ from shortcutbench.records.flat import show
 from shortcutbench.records.folder import SweepFolder, table_block
 from shortcutbench.records.naming.patterns import paths_of
 
+if TYPE_CHECKING:
+    from shortcutbench.analysis.verdict import Verdict
+
 ROUNDING = 1e-9
 """A weighted sum that is exactly the minimum can come out just under it."""
 
 
 @dataclass(frozen=True)
 class TradeOff:
-    """It chooses an alternative by its means over seeds, and then the best of those seeds."""
+    """It chooses an alternative by its means over seeds, and then the best of those seeds.
+
+    If one of them is the original model, another must be clearly better to be chosen.
+    """
 
     alternatives: Sequence[Alternative]
     criterion: str
@@ -43,6 +51,7 @@ class TradeOff:
     summary: str = "mean"
     gaps: Sequence[str] = ()
     """Warnings about trials that could not take part."""
+    original: Original | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.minimum <= 1:
@@ -62,12 +71,15 @@ class TradeOff:
         rows: Sequence[str] = (),
         trial: Sequence[str] = (),
         select: str | None = None,
+        original: str | None = None,
     ) -> Self:
         """The keywords are the flags of `bench pick`."""
         found, gaps = find_alternatives(sweeps, rows, trial, select)
         criterion = by or _own_rule(found, select)
+        marked = Original.find(sweeps, original)
         if min_average or compares_on_groups(criterion):
-            check_same_groups(found)
+            # The original meets the best of the others in the data's own groups.
+            check_same_groups([a for a in found if not (marked and a.infos()[0] in marked)])
         weighing = Average.of(average, mix, [model for own in found for model in own.models])
         if weighing.shares:
             from shortcutbench.export.pick.mixes import rules_for_mix  # Only these need torch.
@@ -81,10 +93,12 @@ class TradeOff:
                 f"--by. {suggest(criterion, known)}"
             )
         summary = table_block(sweeps).get("summary", "mean")
-        return cls(ranked, criterion, weighing, min_average, summary, gaps)
+        return cls(ranked, criterion, weighing, min_average, summary, gaps, marked)
 
     def __str__(self) -> str:
         condition = f" with {self.average} of at least {self.minimum:g}" if self.minimum else ""
+        if self._is_original(self.chosen) and not all(map(self._is_original, self.alternatives)):
+            return f"the original model, since no fix{condition} is clearly better"
         rows, seeds = len({own.row for own in self.alternatives}), len(self.chosen.models)
         among = f"among {rows} rows" if rows > 1 else "in one row"
         if seeds > 1:
@@ -101,6 +115,11 @@ class TradeOff:
         """If none reaches the minimum, the best of all."""
         return self._best_from(self.minimum)
 
+    @cached_property
+    def verdict(self) -> "Verdict | None":
+        """On the fix that is chosen or came closest. None unless there is an original too."""
+        return self._verdict_from(self.minimum)
+
     def best(self) -> Candidate:
         if not _reaches(self.mean_average(self.chosen), self.minimum):
             top = max(self.alternatives, key=self.mean_average)
@@ -114,11 +133,7 @@ class TradeOff:
     def seed_of(self, alternative: Alternative) -> Candidate:
         """Of another than the chosen one: what asking for its own mean average would give."""
         minimum = self.minimum if alternative is self.chosen else self.mean_average(alternative)
-
-        def rank(model: Candidate) -> tuple[bool, Standing | None]:
-            return _reaches(self.average(model), minimum), model.standing(self.criterion)
-
-        return max(alternative.models, key=rank)
+        return self._seed_from(alternative, minimum)
 
     def front(self) -> list[Alternative]:
         """What is chosen as the minimum rises from 0."""
@@ -172,17 +187,26 @@ class TradeOff:
 
     def warnings(self, model: Candidate) -> list[str]:
         """The model's own, and those of the comparison."""
+        return [*model.warnings, *self.gaps, *self._of_original(model), *self._of_halves()]
+
+    def _of_original(self, model: Candidate) -> Iterator[str]:
+        if not self.original or (info := model.record.info) in self.original:
+            return
+        if self.original.unfinished(info):
+            yield "The original model has no finished trial, so nothing shows that this is better."
+        elif self.verdict and self.verdict.fix == model.kept and not self.verdict.is_better:
+            yield "This fix is not clearly better than the original, which the options rule out."
+
+    def _of_halves(self) -> Iterator[str]:
         halved = [c for c in self._models if c.record.info.trains_on_validation]
         if not 0 < len(halved) < len(self._models):
-            return [*model.warnings, *self.gaps]
+            return
         methods = " and ".join(dict.fromkeys(c.record.info.config.method for c in halved))
-        return [
-            *model.warnings,
-            *self.gaps,
+        yield (
             f"{methods} trained on half of the validation split and was scored on the other half, "
             "while the other models were scored on all of it. Scores on fewer examples are "
-            "noisier, and so win more often by chance.",
-        ]
+            "noisier, and so win more often by chance."
+        )
 
     @cached_property
     def _models(self) -> list[Candidate]:
@@ -198,10 +222,41 @@ class TradeOff:
             measured[own] = fmean(map(self.average, own.models)), *ranks
         return measured
 
+    def _is_original(self, alternative: Alternative) -> bool:
+        return bool(self.original and alternative.infos()[0] in self.original)
+
     def _best_from(self, minimum: float) -> Alternative:
+        reaching = self._reaching(minimum)
+        if (originals := [*filter(self._is_original, reaching)]) and originals != reaching:
+            verdict = self._verdict_from(minimum)
+            is_kept = not (verdict and verdict.is_better)
+            reaching = [own for own in reaching if self._is_original(own) == is_kept]
+        return self._best_of(reaching, minimum)
+
+    def _verdict_from(self, minimum: float) -> "Verdict | None":
+        def best(is_original: bool) -> KeptModel | None:
+            own = [a for a in reaching if self._is_original(a) == is_original]
+            return self._seed_from(self._best_of(own, minimum), minimum).kept if own else None
+
+        reaching = self._reaching(minimum)
+        if not (self.original and (fix := best(False))):
+            return None
+        return self.original.judge(fix, self.criterion, best(True))
+
+    def _reaching(self, minimum: float) -> list[Alternative]:
+        """All of them, if none does."""
         reaching = [own for own in self.alternatives if _reaches(self.mean_average(own), minimum)]
+        return reaching or [*self.alternatives]
+
+    def _seed_from(self, alternative: Alternative, minimum: float) -> Candidate:
+        def rank(model: Candidate) -> tuple[bool, Standing | None]:
+            return _reaches(self.average(model), minimum), model.standing(self.criterion)
+
+        return max(alternative.models, key=rank)
+
+    def _best_of(self, alternatives: Sequence[Alternative], minimum: float) -> Alternative:
         by_row: dict[Hashable, list[Alternative]] = defaultdict(list)
-        for own in reaching or self.alternatives:
+        for own in alternatives:
             by_row[own.row].append(own)
 
         def best_in(row: list[Alternative]) -> Alternative:

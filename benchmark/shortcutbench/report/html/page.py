@@ -14,6 +14,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from shortcutbench.analysis.columns import METADATA
+from shortcutbench.analysis.original import Original
 from shortcutbench.analysis.rows import ResultRow, merge_rows, read_rows
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.report.build import figures_layout, layout_of, tabulate
@@ -72,7 +73,8 @@ def write_report(
         tables += [replace(table, title=prefix + table.title) for table in found]
         rows += own
     layout = figures_layout(sweeps, choices)
-    sections = [_section(own, supplements) for own in figure_groups_of(merge_rows(rows), layout)]
+    figure_groups, original = figure_groups_of(merge_rows(rows), layout), Original.find(sweeps)
+    sections = [_section(own, original, supplements) for own in figure_groups]
     with styled():
         files = render_figures([section.figures for section in sections], all_figures)
     stems = [stem for section in sections for stem in section.figures]
@@ -104,8 +106,10 @@ def _title(sweeps: Sequence[SweepFolder]) -> str:
     return ", ".join(dict.fromkeys(sweep.manifest.name for sweep in sweeps))
 
 
-def _section(figure_group: FigureGroup, supplements: Supplements) -> Section:
-    figures, found = figures_of(figure_group), [*findings(figure_group)]
+def _section(
+    figure_group: FigureGroup, original: Original | None, supplements: Supplements
+) -> Section:
+    figures, found = figures_of(figure_group), [*findings(figure_group, original)]
     tables = {"subsets": convergence_table(figure_group)}
     if supplements.picks and any(figure.kind == "front" for figure in figures.values()):
         tables["front"] = supplements.picks(figure_group)
