@@ -88,7 +88,11 @@ def test_groups_are_crossed_unless_they_overlap(score):
 def test_what_the_data_leaves_undefined_is_never_zero(score):
     text = "label,prediction,p / 1,1,0.9 / 1,0,0"
     undefined = {"worst_group_acc", "mean_group_acc", "train_weighted_acc", "auroc", "mcc", "loss"}
-    undefined.add("p10_group_acc")
+    undefined |= {
+        "p10_group_acc",
+        "worst_group_auroc",
+        *(f"recall_at_{n}pct_fpr" for n in (1, 5, 10)),
+    }
     metrics = score(text, "--probability", "p", "--json").json()
     assert {name for name, value in metrics.items() if value is None} == undefined
     shown = dict(cells(score(text, "--probability", "p").out, "Metric", "Value"))
@@ -195,3 +199,27 @@ def test_scoring_and_layouts_need_neither_torch_nor_pandas():
     modules = "shortcutbench.evaluate.prediction_file, shortcutbench.report.build"
     code = f"import sys, {modules}; print(sorted({{'torch', 'pandas'}} & {{*sys.modules}}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_the_worst_auroc_is_among_the_attributes_values_that_have_both_classes(score):
+    text = "label,site,p / 0,a,.1 / 1,a,.2 / 0,b,.3 / 1,b,.4 / 0,b,.5 / 1,b,.6 / 0,c,.9"
+    metrics = score(text, "--probability=p", "--attribute=site", "--json").json()
+    assert (metrics["auroc"], metrics["worst_group_auroc"]) == (0.5, 0.75)
+
+
+def test_the_class_whose_probability_is_given_is_the_positive_one(score):
+    text = "label,p,q / fraud,.9,.1 / fraud,.8,.2 / fraud,.3,.7 / ok,.5,.5 / ok,.1,.9"
+    for given, recall in (("fraud=p", 2 / 3), ("ok=q", 1 / 2)):
+        metrics = score(text, "--probability", given, "--json").json()
+        assert metrics["recall_at_1pct_fpr"] == pytest.approx(recall)
+
+
+def test_intervals_resample_the_patients(score):
+    rows = [f"{n % 2},{n % 2 if n < 60 else 1 - n % 2},p{n}" for n in range(100)]
+    once, tenfold = (" / ".join(["label,prediction,patient", *rows * n]) for n in (1, 10))
+    expected = score(once, "--intervals", "--json").json()["intervals"]["acc"]
+    assert expected == pytest.approx([0.5, 0.7], abs=0.015)
+    found = score(tenfold, "--keep-together=patient", "--json").json()["intervals"]["acc"]
+    assert found == pytest.approx(expected)
+    refusal = score(f"{once} / 1,1,", "--keep-together=patient").refusal()
+    assert "line 102: patient is empty" in refusal

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from shortcutbench.evaluate.bootstrap import Strata, resample_metrics
+from shortcutbench.evaluate.bootstrap import Strata, intervals_of, resample_metrics
 from shortcutbench.evaluate.intervals import Sample, interval
 from shortcutbench.evaluate.metrics import registered_metrics
 from shortcutbench.evaluate.predictions import Groups, Predictions
@@ -29,7 +29,7 @@ def test_a_resample_has_the_metrics_of_its_examples_written_out(seed, classes):
     masks = {"a": groups < 2, "b": groups > 0, "c": random.random(120) < 0.5}  # They overlap.
     model = replace(
         predictions_of(logits, labels, masks, TRAIN_SIZES),
-        partition=Groups.of_codes([*TRAIN_SIZES], groups),
+        partition=replace(Groups.of_codes([*TRAIN_SIZES], groups), by_attribute=[[0, 1], [2]]),
     )
 
     strata = Strata.of(labels, groups)
@@ -54,8 +54,12 @@ def test_a_resample_has_the_metrics_of_its_examples_written_out(seed, classes):
         members = {name: mask[drawn] for name, mask in masks.items()}
         expected = metrics_of(logits[drawn], labels[drawn], members, {})
         expected["train_weighted_acc"] = weighted
+        expected["worst_group_auroc"] = min(
+            metrics_of(logits[rows], labels[rows], {"a": rows >= 0}, {})["auroc"]
+            for rows in (drawn[groups[drawn] < 2], drawn[groups[drawn] == 2])
+        )
         assert {m: v[n, 0] for m, v in found.items()} == pytest.approx(
-            {m: expected[m] for m in found}
+            {m: np.nan if expected[m] is None else expected[m] for m in found}, nan_ok=True
         )
 
 
@@ -175,3 +179,24 @@ def test_one_seed_says_nothing_of_other_seeds():
     held, alarms = simulate(WORLDS[1], seeds=1, runs=200, resamples=200)
     assert held < 0.8
     assert alarms > 0.2
+
+
+def test_ten_photos_for_each_patient_are_covered_only_if_they_are_kept_together():
+    world = replace(SIMULATION["TEN_PHOTOS"], sizes=(200,) * 4)
+    held, alarms = simulate(world, seeds=1, runs=200, resamples=200)
+    assert held >= 0.93
+    assert alarms <= 0.07
+    assert simulate(replace(world, kept_together=False), seeds=1, runs=100, resamples=200)[0] < 0.8
+
+
+@pytest.mark.parametrize("size", [2, 60])  # Two make a stratum each, and borrow their answers.
+def test_ten_copies_of_each_example_give_the_intervals_of_one(size):
+    labels, logits = np.arange(size) % 2, np.random.default_rng(0).normal(size=(size, 2))
+    model = predictions_of(logits, labels, {"a": labels == 0, "b": labels == 1}, {})
+    rows = np.tile(np.arange(size), 10)
+    metrics = [registered_metrics()[name] for name in ("acc", "worst_group_acc", "auroc")]
+    alone = intervals_of(model, metrics)
+    together = intervals_of(replace(model.take(rows), clusters=7 * rows), metrics)
+    assert len(alone) == 3
+    for name, expected in alone.items():
+        assert vars(together[name]) == pytest.approx(vars(expected))

@@ -100,3 +100,19 @@ def test_metrics_agree_with_scikit_learn(seed, classes, size, with_ties):
         "group_size.a": 3,
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(4, 300), st.integers(0, 3))
+def test_recall_at_a_rate_is_the_best_point_of_the_roc_curve(seed, size, decimals):
+    rng, labels = np.random.default_rng(seed), np.arange(size) % 2
+    scores = (rng.normal(size=size) + labels).round(decimals)
+    found = metrics_of(np.stack([0 * scores, scores], 1), labels, {"a": labels >= 0}, {})
+    rates, recalls, _ = sklearn.roc_curve(labels, scores, drop_intermediate=False)
+    for percent in (1, 5, 10):
+        expected = recalls[rates <= percent / 100].max()
+        assert found[f"recall_at_{percent}pct_fpr"] == pytest.approx(expected)
+
+
+def test_recall_at_a_rate_needs_two_classes():
+    labels = np.arange(3)
+    assert metrics_of(np.eye(3), labels, {"a": labels >= 0}, {})["recall_at_5pct_fpr"] is None

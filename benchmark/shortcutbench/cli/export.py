@@ -94,6 +94,14 @@ def export(
         str | None,
         typer.Option(metavar="SETTING", help="Hold a model for each of its values, as of `c`."),
     ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="AIM", help="Such as fpr=0.05, recall=0.9, worst_group_acc or 0.3."),
+    ] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="The class that it detects. Default: the second."),
+    ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace an earlier export.")] = False,
     mlflow: Annotated[bool, typer.Option("--mlflow", help="Log it as an MLflow model.")] = False,
     tracking_uri: TrackingUri = None,
@@ -120,6 +128,8 @@ def export(
         select=select,
         original=original,
         each=each,
+        threshold=threshold,
+        positive=positive,
         replace=replace,
         moved=dict(assignment.partition("=")[::2] for assignment in moved or []),
         plugins=plugin or [],
@@ -180,9 +190,8 @@ def predict(
     model = load(
         bundle, device=device, backbone=backbone, plugins=plugin or [], batch_size=batch_size
     )
-    probabilities = model.probabilities([example.input for example in examples], variant)
-    pairs = zip(examples, answers(model.classes, probabilities), strict=True)
-    rows = [example.cells | answer for example, answer in pairs]
+    found = answers(model, [example.input for example in examples], variant)
+    rows = [example.cells | answer for example, answer in zip(examples, found, strict=True)]
     is_saved = not sys.stdout.isatty()
     output = (
         csv_table(rows, keep_controls=is_saved) if style == "csv" else json.dumps(rows, indent=1)

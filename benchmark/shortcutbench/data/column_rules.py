@@ -123,11 +123,14 @@ class ColumnRules:
 
     def clusters(self, column: Column) -> Codes:
         """A code for each row, which the rows of one patient or customer share."""
-        codes = self.names(column).codes
+        return numbered(self.cluster_names(column).codes)
+
+    def cluster_names(self, column: Column) -> Names:
+        names = self.names(column)
         # An empty cell often stands for the one above it, as where a spreadsheet merges cells.
-        for row in np.flatnonzero(codes < 0):
+        for row in np.flatnonzero(names.codes < 0):
             raise column.error(row, "Fill it in, since it says which rows to keep together.")
-        return numbered(codes)
+        return names
 
     def is_missing(self, column: Column) -> Mask:
         if self._given_bins(column):

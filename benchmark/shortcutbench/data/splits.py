@@ -1,5 +1,6 @@
 """Loaded data: labelled, grouped examples in named splits."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
@@ -39,7 +40,7 @@ class Split:
     """Indices into `Data.environments`."""
     clusters: Codes | None = None
     """A code that the examples of one patient or customer share, and that is theirs in every
-    split. Intervals resample them together, and no fold parts them."""
+    split. Intervals resample them together."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -107,6 +108,9 @@ class DataCard:
     """By split, for those with classes of their own."""
     image_bits: int = ALL_BITS
     """How many bits of its 16-bit images are in use."""
+    by_attribute: tuple[tuple[int, ...], ...] = ()
+    """For each value of the attribute, the codes of its groups. Where the scored groups overlap,
+    for each value of each named attribute."""
 
     @property
     def scale(self) -> dict[str, int]:
@@ -136,7 +140,7 @@ class Data:
     subsets: Mapping[str, Codes] = field(default_factory=dict)
     """Named rows of the training split, scored at each evaluation. No method sees them."""
     named_attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For `bench data show`: each attribute by its name, with its value in every group."""
+    """Each attribute by its name, with its value in every group."""
     environments: Sequence[str] = ()
     """Where or when examples were collected, for the methods that seek invariance across that."""
 
@@ -174,7 +178,7 @@ class Data:
                 raise InputError(f"the {name} clusters need an array with an integer for each id.")
         for one, other in combinations(given, 2):
             shared = np.flatnonzero(np.isin(given[other], given[one]))
-            if len(shared) and {one, other} & {"train", "val"}:
+            if len(shared):
                 raise InputError(
                     f"the {other} example {self.splits[other].ids[shared[0]]} is of a cluster that "
                     f"{one} has too. Keep each cluster in one split, under a code of its own."
@@ -241,6 +245,7 @@ class Data:
             attributes=tuple(attributes),
             training_attributes=tuple(attributes[: len(seen) or None]),
             group_attributes=tuple(attribute_codes[name] for name in of_groups),
+            by_attribute=self._by_attribute(),
             fingerprint=fingerprint,
             loaded_sizes=loaded_sizes,
             coarser_classes={n: s.collapse.classes for n, s in self.splits.items() if s.collapse},
@@ -249,6 +254,14 @@ class Data:
             modality=self.splits["train"].inputs.modality,
             group_sizes={name: self._group_sizes(split) for name, split in self.splits.items()},
         )
+
+    def _by_attribute(self) -> tuple[tuple[int, ...], ...]:
+        overlap = self.splits["val"].evaluation_groups and self.named_attributes
+        codes = defaultdict(list)
+        for name, values in (overlap or {"": [*self.groups.values()]}).items():
+            for code, value in enumerate(values):
+                codes[name, value].append(code)
+        return tuple(map(tuple, codes.values()))
 
     def _group_sizes(self, split: Split) -> dict[str, int]:
         sizes = np.bincount(split.groups[split.groups >= 0], minlength=len(self.groups))

@@ -54,8 +54,8 @@ class GroupColumns:
         known = labels.codes >= 0
         return table.without(~known, "without a label"), labels.take(known)
 
-    def members(self, names: Mapping[str, Names]) -> dict[str, list[int]]:
-        """For each group, its rows. A missing attribute is unknown, and makes no group."""
+    def members(self, names: Mapping[str, Names]) -> dict[tuple[str, ...], list[int]]:
+        """For each group's COLUMN=VALUE terms, its rows. A missing attribute makes no group."""
         crossed = [[a] for a in self.attributes] if self.overlapping else [self.attributes]
         margins = [[name] for name in self.attributes or [self.label] if self.with_margins]
         members = {}
@@ -64,8 +64,8 @@ class GroupColumns:
             for row, cell in enumerate(zip(*(names[c].by_row() for c in columns), strict=True)):
                 rows[cell].append(row)
             for cell in filter(all, rows):
-                members[", ".join(map("=".join, zip(columns, cell, strict=True)))] = rows[cell]
-        return dict(sorted(members.items()))
+                members[*map("=".join, zip(columns, cell, strict=True)),] = rows[cell]
+        return {terms: members[terms] for terms in sorted(members, key=_group_name)}
 
 
 def read_prediction_file(
@@ -79,6 +79,7 @@ def read_prediction_file(
     """Each of `probabilities` is CLASS=COLUMN, or the column of the class 1 or true.
 
     With those, a file needs no column of predictions. `only` has the split and step to score.
+    The class whose probability comes last is the positive one.
     """
     needed, optional = answer_columns(prediction, probabilities)
     table = read_evaluation(path, [*grouping.columns, *needed], optional, only, grouping)
@@ -150,8 +151,9 @@ def predictions_in(
     _warn_of_odd_classes(actual.by_row(), {names[code] for code in np.unique(predictions)})
     groups, sizes = _groups(table, actual, grouping, train)
     clusters = grouping.rules.clusters(table[together]) if together else None
+    positive = codes.get([*columns][-1], 1) if columns else 1
     answers = labels, predictions, len(classes), logs
-    return Predictions(*answers, groups, groups, sizes, clusters=clusters)
+    return Predictions(*answers, groups, groups, sizes, clusters=clusters, positive=positive)
 
 
 def _groups(
@@ -176,15 +178,23 @@ def _groups(
     if grouping.attributes and (grouped := len({*in_rows.tolist()})) < len(table):
         message = "%s: the attribute is unknown for %d of %d rows, so group metrics rest on %d."
         logger.warning(message, table.path, len(table) - grouped, len(table), grouped)
-    groups = Groups.of_pairs([*members], in_groups, in_rows, len(table))
+    by_attribute = defaultdict(list)
+    for code, terms in enumerate(members):
+        by_attribute[terms[1:]].append(code)
+    groups = Groups.of_pairs([*map(_group_name, members)], in_groups, in_rows, len(table))
+    groups = replace(groups, by_attribute=[*by_attribute.values()])
     if not train:
         return groups, {}
     alike = {name: own.spelt_as(scored[name].values) for name, own in trained.items()}
-    sizes = {group: len(own) for group, own in grouping.members(alike).items()}
-    if absent := [group for group in sizes if group not in members]:
+    sizes = {_group_name(terms): len(own) for terms, own in grouping.members(alike).items()}
+    if absent := sorted(sizes.keys() - {*groups.names}):
         message = "train_weighted_acc is undefined: %s has the group %s, and no prediction does."
         logger.warning(message, train, absent[0])
     return groups, sizes
+
+
+def _group_name(terms: Sequence[str]) -> str:
+    return ", ".join(terms)
 
 
 def _one_evaluation(table: DataTable, only: Mapping[str, str], groups: Sequence[str]) -> DataTable:

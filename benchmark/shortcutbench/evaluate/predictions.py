@@ -1,6 +1,6 @@
 """One model's predictions on one split, as a metric sees them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -20,6 +20,8 @@ class Groups:
     names: Sequence[str]
     members: Any
     """A sparse matrix of shape (groups, examples)."""
+    by_attribute: Sequence[Sequence[int]] = ()
+    """For each value of the attribute, the codes of the groups that have it."""
 
     @classmethod
     def of_pairs(cls, names: Sequence[str], codes: Codes, rows: Codes, examples: int) -> Self:
@@ -44,12 +46,18 @@ class Groups:
     def sizes(self) -> Floats:
         return self.members.sum(axis=1)
 
+    def rows(self, code: int) -> Codes:
+        return self.members.indices[self.members.indptr[code] : self.members.indptr[code + 1]]
+
+    def rows_by_attribute(self) -> Iterator[Codes]:
+        """For each value of the attribute, its examples of all classes."""
+        return (np.concatenate([*map(self.rows, codes)]) for codes in self.by_attribute)
+
     def codes(self) -> Codes:
         """Each example's group, or -1 for none. Where groups overlap, its smallest."""
         codes = np.full(self.members.shape[1], -1)
-        members = np.split(self.members.indices, self.members.indptr[1:-1])
         for code in np.argsort(-self.sizes, kind="stable"):
-            codes[members[code]] = code
+            codes[self.rows(code)] = code
         return codes
 
     def totals(self, values: Floats, counts: Floats) -> Floats:
@@ -87,6 +95,8 @@ class Predictions:
     resamples: Floats | None = None
     clusters: Codes | None = None
     """A code for each example, if those that share one are resampled together."""
+    positive: int = 1
+    """Of two classes, the one to detect."""
 
     @cached_property
     def counts(self) -> Floats:

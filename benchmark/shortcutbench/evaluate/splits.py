@@ -1,6 +1,7 @@
 """The metrics of a model's logits on one of a dataset's splits."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,9 +16,8 @@ class ScoredRows:
     def __init__(self, data: Data, split: str, rows: Codes) -> None:
         self._rows, self._examples = rows, data.splits[split]
         self._train_sizes = data.card.group_sizes["train"]
-        self._groups = self._partition = Groups.of_codes(
-            [*data.groups], self._examples.groups[rows]
-        )
+        partition = Groups.of_codes([*data.groups], self._examples.groups[rows])
+        self._groups = self._partition = replace(partition, by_attribute=data.card.by_attribute)
         if masks := self._examples.evaluation_groups:
             own = {name: np.asarray(mask)[rows] for name, mask in masks.items()}
             self._groups = Groups.of_masks(own, len(rows))

@@ -1,13 +1,15 @@
 """The built-in metrics."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
+from shortcutbench.evaluate import roc
 from shortcutbench.evaluate.metrics import Metric
-from shortcutbench.evaluate.predictions import Codes, Floats, Mask, Predictions
+from shortcutbench.evaluate.predictions import Codes, Floats, Predictions
 
 CALIBRATION_BINS = 15
 
@@ -128,26 +130,67 @@ class AUROC(Metric):
 
     def compute(self, predictions: Predictions) -> Floats:
         assert predictions.log_probabilities is not None
-        logs = predictions.log_probabilities.T[: predictions.classes]
-        # The log-odds still rank examples whose probability has rounded to 1.
-        scores = {1: logs[1] - logs[0]} if len(logs) == 2 else dict(enumerate(logs))
-        labels, counts = predictions.labels, predictions.counts
-        areas = np.array([_area(score, labels == k, counts) for k, score in scores.items()])
+        logs = predictions.log_probabilities[:, : predictions.classes]
+        areas = _areas(logs, predictions.labels, predictions.counts, range(logs.shape[1]))
         return areas.sum(axis=0) / len(areas)
 
 
-def _area(scores: Floats, positive: Mask, counts: Floats) -> Floats:
-    """The chance that a positive outscores a negative, with ties counting half."""
-    order = scores.argsort()
-    positives, negatives = order[positive[order]], order[~positive[order]]
-    seen = np.zeros((len(negatives) + 1, counts.shape[1]))
-    counts.take(negatives, axis=0).cumsum(axis=0, out=seen[1:])
-    rank, own = (
-        partial(scores[negatives].searchsorted, scores[positives]),
-        counts.take(positives, 0),
-    )
-    below, below_or_tied = seen.take(rank("left"), axis=0), seen.take(rank("right"), axis=0)
-    return (own * (below + below_or_tied)).sum(axis=0) / 2 / (own.sum(axis=0) * seen[-1])
+class WorstGroupAUROC(Metric):
+    """The lowest AUROC among the examples that share a value of the attribute."""
+
+    name, title, bounds = "worst_group_auroc", "Worst-group AUROC", (0, 1)
+    needs_groups, needs_probabilities, worst_of = True, True, "groups"
+
+    def compute(self, predictions: Predictions) -> Floats:
+        assert predictions.log_probabilities is not None
+        logs = predictions.log_probabilities[:, : predictions.classes]
+        worst = np.full(predictions.counts.shape[1], np.nan)
+        for rows in predictions.partition.rows_by_attribute():
+            labels = predictions.labels[rows]
+            if len(present := np.unique(labels)) > 1:
+                areas = _areas(logs[rows], labels, predictions.counts[rows], present)
+                worst = np.fmin(worst, np.nanmean(areas, axis=0))
+        return worst
+
+
+def _areas(logs: Floats, labels: Codes, counts: Floats, classes: Iterable[int]) -> Floats:
+    """For each of `classes` against the rest. Two classes have one curve between them."""
+    if logs.shape[1] == 2:
+        return roc.area(roc.log_odds(logs, 1), labels == 1, counts)[None]
+    return np.array([roc.area(logs[:, k], labels == k, counts) for k in classes])
+
+
+class RecallAtRate(Metric):
+    """The positive class's recall, at the best threshold for a false-positive rate."""
+
+    bounds, needs_probabilities = (0, 1), True
+    false_positive_rate: ClassVar[float]
+
+    def compute(self, predictions: Predictions) -> Floats:
+        assert predictions.log_probabilities is not None
+        if predictions.classes != 2:
+            return np.full(predictions.counts.shape[1], np.nan)
+        scores = roc.log_odds(predictions.log_probabilities, predictions.positive)
+        positive = predictions.labels == predictions.positive
+        return roc.recall_at(scores, positive, predictions.counts, self.false_positive_rate)
+
+
+class RecallAt1Percent(RecallAtRate):
+    """The recall of the positive one of two classes, at a false-positive rate of 1%."""
+
+    name, title, false_positive_rate = "recall_at_1pct_fpr", "Recall at 1% FPR", 0.01
+
+
+class RecallAt5Percent(RecallAtRate):
+    """The recall of the positive one of two classes, at a false-positive rate of 5%."""
+
+    name, title, false_positive_rate = "recall_at_5pct_fpr", "Recall at 5% FPR", 0.05
+
+
+class RecallAt10Percent(RecallAtRate):
+    """The recall of the positive one of two classes, at a false-positive rate of 10%."""
+
+    name, title, false_positive_rate = "recall_at_10pct_fpr", "Recall at 10% FPR", 0.1
 
 
 def _log_probability(predictions: Predictions, classes: Codes) -> Floats:

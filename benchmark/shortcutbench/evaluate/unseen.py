@@ -103,7 +103,7 @@ class _Scenarios:
 
 def _sets(groups: Groups, scored: Mask, clusters: Codes | None) -> list[Codes]:
     """The scored examples of each group that has any, from the smallest up."""
-    members = np.split(groups.members.indices, groups.members.indptr[1:-1])
+    members = map(groups.rows, range(len(groups.names)))
     kept = filter(len, (rows[scored[rows]] for rows in members))
     return sorted(kept, key=lambda rows: _draws(rows, clusters))
 

@@ -11,6 +11,7 @@ from shortcutbench import migrations
 from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.export.manifest import EXPORT_MANIFEST
+from shortcutbench.export.threshold import Threshold
 from shortcutbench.hashing import sha256_of
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.records.config import TrialConfig
@@ -47,6 +48,7 @@ class Variant(BaseModel):
     config: TrialConfig
     metrics: dict[str, int | float | None]
     warnings: list[str] = []
+    threshold: Threshold | None = None
     sha256: str
 
 
@@ -81,6 +83,8 @@ class Bundle(Document):
     def _is_usable(self) -> Self:
         if not self.data.classes:
             raise ValueError("it has no classes")
+        if {v.threshold.positive for v in self.variants if v.threshold} - {*self.data.classes}:
+            raise ValueError("a threshold names no class")
         if (self.inputs.resized or self.inputs.size) < self.inputs.size:
             raise ValueError("inputs.resized is less than inputs.size")
         return self
@@ -123,7 +127,7 @@ class Bundle(Document):
             key = name.partition("=")[0]
             if terms(name) in (terms(wanted), terms(f"{key}=[{wanted}]")):
                 return index, None
-        if self.varies:
+        if self.varies and not self.variants[0].threshold:  # It was chosen for one value.
             text = variant if isinstance(variant, str) else wanted
             with suppress(ValidationError):
                 return 0, VALUE.validate_json(text.removeprefix(f"{self.varies}="))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from shortcutbench.analysis.verdict import Verdict
 from shortcutbench.export.bundle import Bundle, Variant
+from shortcutbench.export.threshold import Threshold
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.markup import escape_markdown, markdown_table
 from shortcutbench.plugins.catalogue import as_yaml
@@ -60,6 +61,8 @@ def _blocks(bundle: Bundle, terms: str, usage: Sequence[str]) -> Iterator[str]:
     for variant in bundle.variants:
         title = f"{variant.name} (default)" if variant is first else variant.name
         yield f"## {escape_markdown(title) if bundle.variants[1:] else 'Results'}"
+        if variant.threshold:
+            yield from _threshold(variant.threshold)
         yield _metrics(bundle, variant)
         if source := variant.config.source:
             yield escape_markdown(
@@ -75,7 +78,24 @@ def _verdict(bundle: Bundle, verdict: Verdict | None) -> Iterator[str]:
         is_fix = bundle.variants[0].trial == verdict.fix.record.info.key
         yield "## The original and the fix"
         yield f"This export is the {'fix' if is_fix else 'original'}."
+        if bundle.variants[0].threshold:
+            yield "This comparison is of both models without a threshold."
         yield verdict.markdown(with_test=True)
+
+
+def _threshold(threshold: Threshold) -> Iterator[str]:
+    yield "**Threshold:** " + escape_markdown(
+        f"It predicts {threshold}. That class's logit includes an offset of "
+        f"{threshold.offset:+.4f}, so the largest logit is the prediction. Subtract the offset "
+        "before you turn logits into probabilities. The figures in this section are at the "
+        "threshold."
+    )
+    rows = {"recall": {"Rate": "Recall"}, "fpr": {"Rate": "False-positive rate"}}
+    for key, (value, low, high) in threshold.rates.items():
+        split, _, rate = key.rpartition(".")
+        rows[rate][split] = f"{value:.1%} ({low:.1%} to {high:.1%})"
+    splits = dict.fromkeys((column for row in rows.values() for column in row), "undefined")
+    yield markdown_table([splits | row for row in rows.values()])
 
 
 def _metrics(bundle: Bundle, variant: Variant) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from shortcutbench.errors import InputError, suggest
 from shortcutbench.export import FormatName
+from shortcutbench.export.pick.thresholds import Thresholding
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.tracking.client import resolve_uri
@@ -34,6 +35,8 @@ def export_model(
     select: str | None = None,
     original: str | None = None,
     each: str | None = None,
+    threshold: str | float | None = None,
+    positive: str | None = None,
     replace: bool = False,
     mlflow: bool = False,
     tracking_uri: str | None = None,
@@ -68,18 +71,23 @@ def export_model(
     if each:
         trade_off = trade_off.among_those_with(each)
     variants = trade_off.best_for_each(each) if each else {"default": trade_off.best()}
+    thresholding = Thresholding.of(threshold, positive, trade_off.metric)
 
     from shortcutbench.export.mlflow import log_model
     from shortcutbench.export.writing import write_export
 
     folder = Path(out or sweeps[0] / format)
     files = [Path(file) for file in listed(plugins)]
-    write_export(format, variants, trade_off, folder, replace, moved or {}, files)
+    bundle = write_export(
+        format, variants, trade_off, folder, replace, moved or {}, files, thresholding
+    )
     if trade_off.verdict:
         logger.info("%s", trade_off.verdict)
-    for candidate in variants.values():
+    for candidate, variant in zip(variants.values(), bundle.variants, strict=True):
         logger.info("exported %s", trade_off.describe(candidate))
-    for warning in dict.fromkeys(w for own in variants.values() for w in trade_off.warnings(own)):
+        if variant.threshold:
+            logger.info("it predicts %s", variant.threshold)
+    for warning in dict.fromkeys(w for variant in bundle.variants for w in variant.warnings):
         logger.warning("%s", warning)
     return Exported(folder, log_model(folder, uri, sweeps) if uri else None)
 

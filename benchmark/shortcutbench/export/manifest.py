@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from shortcutbench.data.inputs import Modality
 from shortcutbench.errors import InputError
+from shortcutbench.export.threshold import Threshold
 
 EXPORT_MANIFEST = "export.json"
 
@@ -21,6 +22,7 @@ class ExportManifest(BaseModel):
     classes: list[str]
     input: Modality
     preprocessing: dict[str, Any]
+    threshold: Threshold | None = None
     files: list[str]
 
     @classmethod

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.network import build_network, find_same_backbone, plugin
+from shortcutbench.export.threshold import offsets_of
 from shortcutbench.files import absolute
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.models.backbones.source import BackboneSource
@@ -64,12 +65,13 @@ def agree(found: NDArray[np.floating], expected: NDArray[np.floating], tolerance
     return bool(np.abs(found - expected).max() <= tolerance * max(1, np.abs(expected).max()))
 
 
-def answers(classes: list[str], probabilities: NDArray[np.float64]) -> list[dict[str, Any]]:
+def answers(model: "Predictor", inputs: Iterable[Any], variant: object) -> list[dict[str, Any]]:
     """The columns that `bench predict` and the MLflow model give."""
+    logits, classes = model.logits(inputs, variant), model.classes
     return [
-        {"prediction": classes[row.argmax()]}
+        {"prediction": classes[code]}
         | {f"probability.{name}": round(float(p), 6) for name, p in zip(classes, row, strict=True)}
-        for row in probabilities
+        for code, row in zip(logits.argmax(1), model._softmax(logits, variant), strict=True)
     ]
 
 
@@ -105,11 +107,11 @@ class Predictor:
         return [self.classes[code] for code in self.logits(inputs, variant).argmax(axis=1)]
 
     def probabilities(self, inputs: Iterable[Any], variant: object = None) -> NDArray[np.float64]:
-        """Of shape (inputs, classes)."""
-        return torch.from_numpy(self.logits(inputs, variant)).double().softmax(1).numpy()
+        """Of shape (inputs, classes). A threshold does not change them."""
+        return self._softmax(self.logits(inputs, variant), variant)
 
     def logits(self, inputs: Iterable[Any], variant: object = None) -> NDArray[np.float32]:
-        """Of shape (inputs, classes)."""
+        """Of shape (inputs, classes). With any threshold's offset, so the largest predicts."""
         inputs = self._type.from_container(inputs, self._bundle.inputs)
         # Iterating over these would give letters, or the names of a table's columns.
         misleading = isinstance(inputs, str | bytes | os.PathLike | Mapping)
@@ -124,7 +126,14 @@ class Predictor:
             for rows, batch in self._type.batches(examples, self._batch_size, spec, self._model):
                 output = self._network(torch.from_numpy(batch).to(self._device))
                 logits[rows] = output.logits.cpu().numpy()
-        return logits
+        return logits + self._offsets(variant)
+
+    def _offsets(self, variant: object = None) -> NDArray[np.float32]:
+        index, _ = self._bundle.find(variant)
+        return offsets_of(self._bundle.variants[index].threshold, self.classes)
+
+    def _softmax(self, logits: NDArray[np.float32], variant: object) -> NDArray[np.float64]:
+        return torch.from_numpy(logits - self._offsets(variant)).double().softmax(1).numpy()
 
     def _switch(self, index: int, value: Any) -> None:
         self._active = None  # The method may refuse the value.

@@ -24,6 +24,7 @@ from shortcutbench.export.manifest import EXPORT_MANIFEST, ExportManifest, files
 from shortcutbench.export.network import plugin, plugin_class, reference_to
 from shortcutbench.export.origin import Origin, use_recorded_plugins
 from shortcutbench.export.pick.candidates import Candidate
+from shortcutbench.export.pick.thresholds import NO_THRESHOLD, Deployed, Thresholding
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.predictor import Predictor, agree
 from shortcutbench.files import absolute, atomic_folder
@@ -46,18 +47,24 @@ def write_export(
     replace: bool,
     moved: Mapping[str, str | Path],
     plugins: Sequence[Path],
-) -> None:
+    thresholding: Thresholding = NO_THRESHOLD,
+) -> Bundle:
     """The first of `variants` becomes the default, and `trade_off` is what picked it."""
     target, candidates = absolute(out), list(variants.values())
     with TemporaryDirectory() as scratch:
         weights = [_weights(own, Path(scratch, str(n))) for n, own in enumerate(candidates)]
         _check_free(target, replace)
+        stored = [
+            _variant(name, own, path, thresholding.apply(own, trade_off.warnings(own)))
+            for (name, own), path in zip(variants.items(), weights, strict=True)
+        ]
         use_recorded_plugins([candidate.record.info for candidate in candidates], plugins)
         origin = Origin.find(candidates[0].record.info, moved)
-        bundle = _describe(variants, weights, trade_off, origin)
+        bundle = _describe(candidates[0], stored, trade_off, origin)
         model = _rebuilt(bundle, candidates, weights, origin)
         model = dataclasses.replace(model, verdict=trade_off.verdict)
         _write(format_, model, target, candidates[0].name)
+    return bundle
 
 
 def _write(format_: str, model: TrainedModel, target: Path, name: str) -> None:
@@ -127,10 +134,20 @@ def _check_free(target: Path, replace: bool) -> None:
         )
 
 
+def _variant(name: str, candidate: Candidate, weights: Path, deployed: Deployed) -> Variant:
+    return Variant(
+        name=name,
+        trial=candidate.record.info.key,
+        step=candidate.selection.step,
+        config=candidate.record.info.config,
+        sha256=sha256_of(weights),
+        **deployed._asdict(),
+    )
+
+
 def _describe(
-    variants: Mapping[str, Candidate], weights: Sequence[Path], trade_off: TradeOff, origin: Origin
+    first: Candidate, variants: list[Variant], trade_off: TradeOff, origin: Origin
 ) -> Bundle:
-    first = next(iter(variants.values()))
     config = first.record.info.config
     card = true_data(origin.dataset, origin.data).card
     bits = first.record.info.identity.image_bits
@@ -158,18 +175,7 @@ def _describe(
         varies=run["setting"] if run else None,
         precision=config.precision,
         seed=config.seed,
-        variants=[
-            Variant(
-                name=name,
-                trial=candidate.record.info.key,
-                step=candidate.selection.step,
-                config=candidate.record.info.config,
-                metrics=candidate.selection.metrics,
-                warnings=trade_off.warnings(candidate),
-                sha256=sha256_of(path),
-            )
-            for (name, candidate), path in zip(variants.items(), weights, strict=True)
-        ],
+        variants=variants,
     )
 
 
@@ -181,7 +187,10 @@ def _rebuilt(
     val = origin.data.splits["val"]
     rows = np.linspace(0, len(val) - 1, min(len(val), CHECKED_EXAMPLES)).astype(int).tolist()
     examples = INPUT_TYPES[val.inputs.modality].examples(val.inputs, rows)
-    recorded = [_recorded_logits(candidate)[rows] for candidate in candidates]
+    recorded = [
+        _recorded_logits(candidate)[rows] + predictor._offsets(name)
+        for name, candidate in zip(predictor.variants, candidates, strict=True)
+    ]
     for name, candidate, logits in zip(predictor.variants, candidates, recorded, strict=True):
         _check_reproduces(predictor.logits(examples, name), logits, candidate, bundle.precision)
     return TrainedModel(bundle, weights, predictor, origin.dataset.terms, examples, recorded[0])

@@ -87,6 +87,8 @@ class TrialInfo(Document):
     """The names of the training runs that come before this one."""
     group_sizes: dict[str, dict[str, int]] = {}
     """The data's examples by split, then by group: `DataCard.group_sizes`."""
+    by_attribute: tuple[tuple[int, ...], ...] = ()
+    """For each value of the attribute, its indices into `groups`: `DataCard.by_attribute`."""
 
     coarser_classes: dict[str, list[str]] | None = None
     """By split, for those with classes of their own. None if the record does not say."""
@@ -101,6 +103,7 @@ class TrialInfo(Document):
 
     inferred_groups: list[str] = []
     """Those that training and selection saw in the place of `groups`, if a source gave them."""
+    inferred_by_attribute: tuple[tuple[int, ...], ...] = ()
     validation_groups: str = ""
     """Equal for trials whose validation scores rest on the same groups. Empty for the true."""
     known_shares: dict[str, float] = {}

@@ -58,13 +58,14 @@ class StoredPredictions:
         if self.logits is not None and np.array_equal(self.logits.argmax(1), self.predictions):
             logs, classes = log_softmax(self.logits), self.logits.shape[1]
         names, codes, sizes = info.groups, self.groups, info.group_sizes.get("train", {})
-        memberships = self.memberships
+        memberships, by_attribute = self.memberships, info.by_attribute
         if (seen := self.seen_groups) is not None and result:
             names, codes, sizes = info.seen_groups, seen, result.seen_group_sizes
+            by_attribute = info.inferred_by_attribute or by_attribute
             if memberships is not None:
                 known = _known_validation_rows(info, len(seen))
                 memberships = None if info.inferred_groups else memberships & known[:, None]
-        groups = partition = Groups.of_codes(names, codes)
+        groups = partition = replace(Groups.of_codes(names, codes), by_attribute=by_attribute)
         if memberships is not None:
             masks = dict(zip(info.evaluation_groups, memberships.T, strict=True))
             groups = Groups.of_masks(masks, len(self.labels))

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,15 +20,16 @@ from shortcutbench import (
     warn,
 )
 from shortcutbench_datasets._shared.examples import SPLITS
-from shortcutbench_datasets._shared.holding_out import hold_out
+from shortcutbench_datasets.table.clusters import Clusters, warn_of_people
+from shortcutbench_datasets.table.drawing import Draw
 from shortcutbench_datasets.table.groups import (
-    Grouping,
     Mask,
     Values,
     environments_of,
     group_rows,
     in_order,
     overlapping_groups,
+    with_last,
 )
 from shortcutbench_datasets.table.inputs import (
     Inputs,
@@ -97,6 +98,8 @@ class TableDataset(Dataset):
     embedding: str | Path | None = None
     """The column of vectors, or a .npy file with a vector for each row."""
     label: str = "label"
+    positive: str | None = None
+    """The class to detect, of two. It becomes the second, whose recall the metrics give."""
     attribute: Names = None
     """The columns that divide each class into groups. A missing cell is an unknown attribute."""
     bins: dict[str, BinCount | Edges] | None = None
@@ -109,6 +112,9 @@ class TableDataset(Dataset):
     split: str | None = None
     """The column that says train, val or test. By default a column called split, or else the
     images' folders, if they say so. Otherwise, or with `none`, the rows are split at random."""
+    keep_together: str | None = None
+    """A column such as patient. The rows with one value stay in one split, and intervals resample
+    them together."""
     root: Path | None = None
     """Where image paths start, if not at the table's folder."""
     val_share: float = Field(default=0.15, gt=0, lt=1)
@@ -141,11 +147,18 @@ class TableDataset(Dataset):
             )
         if self.label.lower() in map(str.lower, self._input_columns):
             raise ValueError(f"{self.label} is both the label and an input. Name another column.")
+        if self.label.lower() == (self.keep_together or "").lower():
+            raise SettingError("keep_together", f"{self.label} is the label. Name another column.")
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share leave nothing to train on. Lower them.")
         for column in (self.bins or {}).keys() - {*(self.attribute or ()), self.label}:
             raise SettingError("bins", f"{column} is no attribute. List it under `attribute` too.")
         return self
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _as_class(cls, value: Any) -> Any:
+        return str(value).lower() if isinstance(value, bool) else value
 
     @field_validator("embedding")
     @classmethod
@@ -176,6 +189,8 @@ class TableDataset(Dataset):
         deciding = np.array(stated) == "train" if stated else ~in_test
         is_cut = self.label in (self.bins or {})
         classes = labels if is_cut else in_order(table, self.label, labels, in_test)
+        if self.positive is not None:
+            classes = with_last(self.positive, classes)
         bins = {c: self._rules.bins_of(table[c], deciding) for c in self.attribute or ()}
         # Bins by count and scaled features depend on the training rows, so those are found first.
         early = [c for c, own in bins.items() if not isinstance(own, int)]
@@ -187,7 +202,12 @@ class TableDataset(Dataset):
             if inputs is None
             else inputs.identities
         )
-        places = np.array(self._completed(stated, identities, grouping))
+        together = self.keep_together
+        clusters = Clusters.read(table, together, self._rules) if together else None
+        if not (clusters or stated):
+            warn_of_people(table)
+        draw = Draw(self.path, self.val_share, self.test_share, self.split_seed, clusters)
+        places = np.array(draw.completed(stated, identities, grouping))
         train = np.flatnonzero(places == "train").tolist()
         if inputs is None:
             names = [*features.columns]
@@ -217,6 +237,7 @@ class TableDataset(Dataset):
                 groups=grouping.codes[members],
                 evaluation_groups={group: mask[members] for group, mask in masks.items()} or None,
                 environments=None if sites is None or in_test[members[0]] else sites[members],
+                clusters=clusters.codes[members] if clusters else None,
             )
             for name in dict.fromkeys([*SPLITS, *sorted({*places.tolist()})])
             if (members := np.flatnonzero(places == name).tolist())
@@ -236,11 +257,8 @@ class TableDataset(Dataset):
 
     @property
     def _other_columns(self) -> list[str]:
-        return [
-            *filter(
-                None, [self.label, *(self.attribute or ()), self.environment, self._split_column]
-            )
-        ]
+        optional = [self.environment, self._split_column, self.keep_together]
+        return [self.label, *(self.attribute or ()), *filter(None, optional)]
 
     @property
     def _split_column(self) -> str | None:
@@ -342,27 +360,3 @@ class TableDataset(Dataset):
                 f"{', '.join(dict.fromkeys(places)):.200}. Add some, or rename one."
             )
         return places
-
-    def _completed(
-        self, stated: list[str] | None, identify: Callable[[], list[str]], grouping: Grouping
-    ) -> list[str]:
-        """Each row's split. Those that the table does not give are drawn from the training rows."""
-        if stated and "val" in stated:
-            return stated
-        if stated:
-            message = "%s has no val split, so %.0f%% of train is held out as one."
-            warn(message, self.path, 100 * self.val_share)
-        shares = {"val": self.val_share, "test": 0 if stated else self.test_share}
-        places = np.array(stated or ["train"] * len(grouping.codes), dtype=object)
-        pool = np.flatnonzero(places == "train")
-        identities = identify()
-        pooled = [identities[row] for row in pool]
-        # The rows that are in no group are stratified by class.
-        strata = np.where(grouping.codes < 0, -1 - grouping.labels, grouping.codes)
-        places[pool] = hold_out(pooled, strata[pool], shares, self.split_seed)
-        if "val" not in places:
-            raise InputError(
-                f"{self.path}: no group has two different inputs, so nothing can be held out. "
-                "Check the label and attribute columns, or give a split column."
-            )
-        return places.tolist()

@@ -8,7 +8,7 @@ from itertools import compress, product
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcutbench import ColumnRules, Data, DataTable, InputError, warn
+from shortcutbench import ColumnRules, Data, DataTable, InputError, SettingError, warn
 from shortcutbench_datasets._shared.examples import by_class
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -115,6 +115,16 @@ def in_order(table: DataTable, column: str, values: Values, in_test: Mask) -> Va
         warn(message, table.path, words[0], column, first)
     ranks = np.argsort([code_of[name] for name in names])
     return names, np.append(ranks, -1)[codes].astype(np.int64)
+
+
+def with_last(positive: str, classes: Values) -> Values:
+    names, codes = classes
+    found = [code for code, name in enumerate(names) if name.casefold() == positive.casefold()]
+    if len(names) != 2 or not found:
+        listed = f"{', '.join(names):.200}"
+        raise SettingError("positive", f"it names one of two classes, and these are {listed}.")
+    is_first = names[0] == positive or found == [0]
+    return (names[::-1], 1 - codes) if is_first else classes
 
 
 def _told(column: str, value: str) -> str:

@@ -32,7 +32,9 @@ def check_classifier(model: TrainedModel) -> None:
     if not (len(head) in (1, 2) and all(isinstance(layer, nn.Linear) for layer in head)):
         raise UnsupportedModelError(f"the head of {name} cannot act as one linear layer")
     if head[0].bias is None and bias.any():
-        raise UnsupportedModelError(f"its head has a bias, and that of {name} has none")
+        raise UnsupportedModelError(
+            f"its head has a bias or a threshold, and that of {name} has no bias"
+        )
     if head[1:] and head[0].out_features < 2 * len(weight):
         raise UnsupportedModelError(f"the head of {name} is too narrow for so many classes")
     if model.bundle.data.modality == "texts" and text_suffix(model):

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from shortcutbench.analysis.verdict import Verdict
 from shortcutbench.export.bundle import Bundle
@@ -34,12 +36,17 @@ class TrainedModel:
     examples: list[Any]
     """A few from the validation split."""
     recorded: NDArray[np.floating]
-    """The first variant's logits for them, as its trial recorded them."""
+    """The first variant's logits for them, as its trial recorded them, plus `offsets`."""
     verdict: Verdict | None = None
 
     @property
     def network(self) -> Classifier:
         return self.predictor._network
+
+    @property
+    def offsets(self) -> Tensor:
+        """What the threshold adds to the network's logits. A format must add it too."""
+        return torch.from_numpy(self.predictor._offsets())
 
     @property
     def source(self) -> Any:

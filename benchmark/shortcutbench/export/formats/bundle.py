@@ -86,5 +86,5 @@ class PyfuncModel:
             raise InputError("give each image as the bytes of its file.")
         if len(self._bundle.inputs.columns) == 1 and not self._bundle.inputs.encoder:
             inputs = [only for (only,) in inputs]
-        probabilities = self._model.probabilities(inputs, (params or {}).get("variant"))
-        return pd.DataFrame(answers(self._model.classes, probabilities), index=model_input.index)
+        rows = answers(self._model, inputs, (params or {}).get("variant"))
+        return pd.DataFrame(rows, index=model_input.index)

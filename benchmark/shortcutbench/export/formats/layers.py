@@ -55,9 +55,10 @@ def merge_lora(network: nn.Module) -> None:
 
 
 def head_weights(model: TrainedModel) -> tuple[Tensor, Tensor]:
+    """The bias includes the threshold."""
     head = model.network.head
     assert isinstance(head, nn.Linear)
-    return head.weight, head.weight.new_zeros(len(head.weight)) if head.bias is None else head.bias
+    return head.weight, model.offsets if head.bias is None else head.bias + model.offsets
 
 
 def normalization(model: TrainedModel) -> dict[str, list[float]]:

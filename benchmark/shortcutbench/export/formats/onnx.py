@@ -49,7 +49,7 @@ class OnnxFormat(StandaloneFormat):
         axes = {0: "batch", 1: "length"} if modality == "texts" else {0: "batch"}
         with _quietly():
             program = torch.onnx.export(
-                _Logits(_traceable(model), reads_tokens=modality == "texts").eval(),
+                _Logits(_traceable(model), model.offsets, reads_tokens=modality == "texts").eval(),
                 (list(inputs.values()),),
                 input_names=list(inputs),
                 output_names=["logits"],
@@ -88,17 +88,19 @@ class OnnxFormat(StandaloneFormat):
 class _Logits(nn.Module):
     """Reads what a tokenizer gives, in place of our own batches of tokens."""
 
-    def __init__(self, network: Classifier, reads_tokens: bool) -> None:
+    def __init__(self, network: Classifier, offsets: Tensor, reads_tokens: bool) -> None:
         super().__init__()
         self.network = network
+        self.offsets = nn.Buffer(offsets)
         self.reads_tokens = reads_tokens
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        if not self.reads_tokens:
-            return self.network(inputs[0]).logits
-        ids, mask, *segments = inputs
+        batch = self._tokens(*inputs) if self.reads_tokens else inputs[0]
+        return self.network(batch).logits + self.offsets
+
+    def _tokens(self, ids: Tensor, mask: Tensor, *segments: Tensor) -> Tensor:
         tokens = torch.stack([ids, segments[0] if segments else torch.zeros_like(ids)], dim=-1)
-        return self.network(tokens.masked_fill(mask[..., None] == 0, PADDING)).logits
+        return tokens.masked_fill(mask[..., None] == 0, PADDING)
 
 
 def _traceable(model: TrainedModel) -> Classifier:

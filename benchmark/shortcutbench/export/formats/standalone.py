@@ -119,6 +119,7 @@ class StandaloneFormat(Format):
             classes=list(bundle.data.classes),
             input=bundle.data.modality,
             preprocessing=preprocessing,
+            threshold=first.threshold,
             files=sorted({*files_in(folder), CARD, EXPORT_MANIFEST}),
         ).write(folder)
 
@@ -191,7 +192,9 @@ def companions(folder: Path, weights: str) -> list[str]:
 
 def described_by(folder: Path) -> dict[str, Any]:
     """What an MLflow model's metadata repeats of an export's manifest."""
-    return ExportManifest.open(folder).model_dump(include={"classes", "preprocessing"})
+    manifest = ExportManifest.open(folder)
+    fields = {"classes", "preprocessing", *["threshold"] * bool(manifest.threshold)}
+    return manifest.model_dump(mode="json", include=fields)
 
 
 @contextmanager
