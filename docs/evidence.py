@@ -35,7 +35,7 @@ REASONS = {
 }
 # How a method has changed since the runs above were stored.
 CHANGED = {
-    **dict.fromkeys(["afr", "crt"], "That was an earlier version of the method."),
+    **dict.fromkeys(["afr", "crt", "dfr", "disc"], "That was an earlier version of the method."),
     **dict.fromkeys(["ula", "logit_adjustment"], "That was an earlier search space."),
 }
 

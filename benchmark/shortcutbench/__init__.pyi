@@ -1,4 +1,5 @@
 from .api.comparing import compare as compare
+from .api.estimator import RobustClassifier as RobustClassifier
 from .api.results import open_results as open_results
 from .api.sweeps import read_trials as read_trials
 from .api.sweeps import run_sweep as run_sweep
@@ -28,6 +29,12 @@ from .evaluate.selection import SelectionRule as SelectionRule
 from .export.exporting import export_model as export_model
 from .export.predictor import load as load
 from .fast_paths import fast_paths_on as fast_paths_on
+from .linear.attributes import fill_attributes as fill_attributes
+from .linear.contexts import infer_contexts as infer_contexts
+from .linear.heads import fit_head as fit_head
+from .linear.heads import group_shares as group_shares
+from .linear.moments import Moments as Moments
+from .linear.regression import solve_linear as solve_linear
 from .models.backbones.architecture import Architecture as Architecture
 from .models.backbones.base import Backbone as Backbone
 from .models.classifier import Classifier as Classifier

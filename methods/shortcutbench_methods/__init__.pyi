@@ -24,6 +24,7 @@ from .invariance.vrex import VREx as VREx
 from .last_layer.afr import AFR as AFR
 from .last_layer.crt import CRT as CRT
 from .last_layer.dfr import DFR as DFR
+from .last_layer.logistic import Logistic as Logistic
 from .last_layer.selective import SELF as SELF
 from .mixing.disc import DISC as DISC
 from .mixing.dm_ada import DMADA as DMADA
@@ -43,6 +44,7 @@ from .reweighting.pretrained import Pretrained as Pretrained
 from .reweighting.subsample import Subsample as Subsample
 from .reweighting.upweight import Upweight as Upweight
 from .sources.classes import Classes as Classes
+from .sources.context import Context as Context
 from .sources.errors import Errors as Errors
 from .sources.george import George as George
 from .sources.predicted import Predicted as Predicted

@@ -3,8 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from shortcutbench import InputError
 from shortcutbench.testing.harness import last_weights, same_weights, train
@@ -21,58 +19,52 @@ def shortcut_pool(classes=2, agreeing=300, others=30):
     rng = np.random.default_rng(0)
     evidence = np.eye(classes)[labels] + rng.normal(0, 0.3, (len(labels), classes))
     features = np.column_stack([attributes, evidence, rng.normal(size=(len(labels), 20))])
-    return Pool(features - features.mean(0), labels, labels * classes + attributes)
+    centred = torch.tensor(features - features.mean(0)).float()
+    return Pool(centred, torch.tensor(labels), labels * classes + attributes, classes)
 
 
-def test_each_fit_sees_distinct_examples_in_equal_groups(monkeypatch):
-    seen, fit = [], dfr.LogisticRegression.fit
-    monkeypatch.setattr(
-        dfr.LogisticRegression, "fit", lambda self, x, y: seen.extend(x[:, 0]) or fit(self, x, y)
-    )
+def test_each_fit_sees_distinct_examples_of_its_part_in_equal_groups(monkeypatch):
+    seen = []
+
+    def solve(features, labels, classes, weights, penalties, l1):
+        seen.extend(features[own == 1, 0].long().numpy() for own in weights)
+
+    monkeypatch.setattr(dfr, "solve_linear", solve)
     groups = np.repeat(range(4), [9, 8, 3, 3])
-    pool = Pool(np.arange(23.0)[:, None], groups // 2, groups)
-    dfr.fit_balanced(pool, 2, 1, np.random.default_rng(0))
-    assert len(set(seen)) == 12
-    assert np.bincount(groups[np.array(seen, int)]).tolist() == [3, 3, 3, 3]
+    pool = Pool(torch.arange(23.0)[:, None], torch.tensor(groups // 2), groups, 2)
+    dfr.fit_balanced(pool, [np.arange(23), np.arange(1, 23, 2)], [1], np.random.default_rng(0))
+    assert [np.bincount(groups[rows]).tolist() for rows in seen] == [[3] * 4, [1] * 4]
+    assert (seen[1] % 2).all()
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_head_is_sparse_and_ignores_the_shortcut(classes):
     pool = shortcut_pool(classes)
-    head = dfr.fit_balanced(pool, classes, 0.1, np.random.default_rng(0))
-    right = (pool.features @ head[:, :-1].T + head[:, -1]).argmax(1) == pool.labels
+    every = [np.arange(len(pool.groups))]
+    head = dfr.fit_balanced(pool, every, [0.1], np.random.default_rng(0))[0, 0]
+    right = ((pool.features @ head[:, :-1].T + head[:, -1]).argmax(1) == pool.labels).numpy()
     assert min(right[pool.groups == group].mean() for group in range(classes**2)) > 0.85
     assert not head[:, 0].any()
 
 
 @pytest.mark.parametrize("candidates", [(1e-4, 1.0), (1.0, 1e-4)])
 def test_tuning_rejects_a_strength_that_erases_the_head(candidates):
-    assert dfr.best_inverse_strength(shortcut_pool(), 2, candidates, np.random.default_rng(0)) == 1
+    assert dfr.best_inverse_strength(shortcut_pool(), candidates, np.random.default_rng(0)) == 1
 
 
 def test_tuning_scores_examples_that_the_fit_did_not_see(monkeypatch):
-    def fit(pool, classes, c, rng):
-        """With C = 1, recall the pool by heart. With 2, know three examples in every group."""
-        known = pool.features.sum(0) if c == 1 else np.arange(16) % 4 > 0
-        return np.outer([0, 1], [*(known * (2 * labels - 1)), 0])
+    def fit(pool, parts, cs, rng):
+        """With C = 1, recall the part by heart. With 2, know three examples in every group."""
+        heads = torch.zeros(2, 2, 2, 17)
+        for own, rows in zip(heads, parts, strict=True):
+            own[0, 1, :-1] = pool.features[rows].sum(0) * (2 * pool.labels - 1)
+            own[1, 1, :-1] = (torch.arange(16) % 4 > 0) * (2 * pool.labels - 1)
+        return heads
 
     monkeypatch.setattr(dfr, "fit_balanced", fit)
     groups = np.arange(16) // 4
-    labels = groups // 2
-    pool = Pool(np.eye(16), labels, groups)
-    assert dfr.best_inverse_strength(pool, 2, (1, 2), np.random.default_rng(0)) == 2
-
-
-@given(st.integers(0, 99))
-def test_folding_the_scaler_into_the_head_keeps_the_logits(seed):
-    torch.manual_seed(seed)
-    features, head = torch.randn(9, 4) * torch.tensor([1, 30, 0.1, 0]) + 5, torch.randn(3, 5)
-    mean, scale = dfr.standardizer(features)
-    standard = (features - mean) / scale
-    assert standard.square().mean(0).tolist() == pytest.approx([1, 1, 1, 0], abs=1e-4)
-    weight, bias = dfr.on_raw_features(head.double(), mean, scale)
-    expected = standard @ head[:, :-1].T.double() + head[:, -1]
-    torch.testing.assert_close(features.double() @ weight.T + bias, expected)
+    pool = Pool(torch.eye(16), torch.tensor(groups // 2), groups, 2)
+    assert dfr.best_inverse_strength(pool, (1, 2), np.random.default_rng(0)) == 2
 
 
 def test_only_the_head_differs_from_erm_even_with_batch_norm(trial):

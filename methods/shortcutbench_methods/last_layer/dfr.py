@@ -1,24 +1,28 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from shortcutbench import Classifier, DataCard, EarlierRun, InputError, Method, Trainer, Tuning
+from shortcutbench import (
+    Classifier,
+    DataCard,
+    EarlierRun,
+    InputError,
+    Method,
+    Moments,
+    Trainer,
+    Tuning,
+    solve_linear,
+)
 from shortcutbench_methods.first_stage import unused_first_stage_keys
 from shortcutbench_methods.reweighting.erm import ERM
 from shortcutbench_methods.reweighting.subsample import Indices, balanced_subset
 
-Floats = NDArray[np.float64]
-
 MIN_PER_GROUP = 4
 """Half of a validation group is lent, and tuning halves that again."""
-CERTAIN = 1e4
-"""A bias that outweighs any fitted logit."""
 
 
 class DFR(Method):
@@ -31,9 +35,11 @@ class DFR(Method):
     Trains on validation examples and their groups; needs no training groups. Deviations: it sees
     half of the validation split, not all, so that the other half can score it fairly. To make up
     for that in choosing C, both folds take a turn at being held out, where the authors use one.
+    Their solver, liblinear, also penalises the bias.
     """
 
     name = "dfr"
+    version = 2
     citation = "Kirichenko, Izmailov and Wilson, ICLR 2023, arXiv 2204.02937"
     trains_on_validation = True
     takes_steps = False
@@ -79,70 +85,53 @@ class DFR(Method):
     def setup(self, trainer: Trainer) -> None:
         head, lent, rng = trainer.model.head, trainer.validation, trainer.rng("dfr")
         assert isinstance(head, nn.Linear)
-        mean, scale = standardizer(trainer.infer(trainer.train).features)
-        features = (trainer.infer(lent).features.double() - mean) / scale
-        pool = Pool(*(t.cpu().numpy() for t in (features, lent.labels, lent.groups)))
-        c = best_inverse_strength(pool, head.out_features, self.inverse_strengths, rng)
-        fits = [fit_balanced(pool, head.out_features, c, rng) for _ in range(self.refits)]
-        weight, bias = on_raw_features(torch.tensor(np.mean(fits, axis=0)).to(mean), mean, scale)
-        head.load_state_dict({"weight": weight, "bias": bias})
+        moments = Moments.of(trainer.infer(trainer.train).features)
+        features = moments.standardized(trainer.infer(lent).features)
+        pool = Pool(features, lent.labels, lent.groups.cpu().numpy(), head.out_features)
+        c = best_inverse_strength(pool, self.inverse_strengths, rng)
+        fits = fit_balanced(pool, [np.arange(len(lent))] * self.refits, [c], rng)
+        mean = moments.on_raw_features(fits.mean((0, 1)))
+        head.load_state_dict({"weight": mean[:, :-1], "bias": mean[:, -1]})
 
 
 class Pool(NamedTuple):
     """Examples to fit a head on."""
 
-    features: NDArray[Any]
-    labels: NDArray[Any]
-    groups: NDArray[Any]
-
-    def take(self, rows: Indices) -> "Pool":
-        return Pool(*(field[rows] for field in self))
+    features: Tensor
+    labels: Tensor
+    groups: Indices
+    classes: int
 
 
-def standardizer(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's mean and scale. A constant column, such as a dead unit, keeps its scale."""
-    deviation, mean = torch.std_mean(features, dim=0, correction=0)
-    return mean.double(), deviation.where(deviation > 1e-6, 1).double()
+def fit_balanced(
+    pool: Pool, parts: Sequence[Indices], cs: Sequence[float], rng: np.random.Generator
+) -> Tensor:
+    """Heads of shape (parts, cs, classes, width + 1), each from a balanced subset of its part."""
+    masks = np.zeros((len(parts), len(pool.groups)), np.float32)
+    for mask, rows in zip(masks, parts, strict=True):
+        mask[rows[balanced_subset(pool.groups[rows], rng)]] = 1
+    used = masks.any(0).nonzero()[0]
+    features, labels, weights = pool.features[used], pool.labels[used], torch.tensor(masks[:, used])
 
+    def against_rest(label: int) -> Tensor:
+        is_own = (labels == label).long()
+        return solve_linear(features, is_own, 2, weights, [1 / c for c in cs], l1=True)
 
-def on_raw_features(head: Tensor, mean: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
-    """The weight and bias that do to features what `head` does to standardised ones."""
-    weight = head[:, :-1] / scale
-    return weight, head[:, -1] - weight @ mean
-
-
-def fit_balanced(pool: Pool, classes: int, c: float, rng: np.random.Generator) -> Floats:
-    """A head of shape (classes, width + 1), bias last, from one balanced subset of the pool."""
-    features, labels, _ = pool.take(balanced_subset(pool.groups, rng))
-    solver = LogisticRegression(C=c, l1_ratio=1, solver="liblinear", random_state=0)
-
-    def against_rest(label: int) -> Floats:
-        if len({*(is_own := labels == label)}) == 1:
-            # There is nothing to tell apart, as for a class that only a test split has.
-            return np.append(np.zeros(features.shape[1]), CERTAIN if is_own[0] else -CERTAIN)
-        solver.fit(features, is_own)
-        return np.append(solver.coef_, solver.intercept_)
-
-    if classes == 2:
-        # Halved, so that the softmax of the two logits is the regression's probability.
-        return np.outer([-0.5, 0.5], against_rest(1))
-    return np.stack([against_rest(label) for label in range(classes)])
+    if pool.classes == 2:
+        return against_rest(1)
+    return torch.cat([against_rest(label).diff(dim=2) for label in range(pool.classes)], dim=2)
 
 
 def best_inverse_strength(
-    pool: Pool, classes: int, candidates: tuple[float, ...], rng: np.random.Generator
+    pool: Pool, candidates: Sequence[float], rng: np.random.Generator
 ) -> float:
     """The C with the best worst-group accuracy over two folds; the first, on ties."""
     shuffled = rng.permutation(len(pool.groups))
     by_group = shuffled[pool.groups[shuffled].argsort(kind="stable")]
     folds = by_group[0::2], by_group[1::2]
-
-    def worst_group_accuracy(c: float) -> float:
-        right = np.empty(len(pool.labels))
-        for fitted, held_out in (folds, folds[::-1]):
-            head = fit_balanced(pool.take(fitted), classes, c, rng)
-            logits = pool.features[held_out] @ head[:, :-1].T + head[:, -1]
-            right[held_out] = logits.argmax(1) == pool.labels[held_out]
-        return (np.bincount(pool.groups, right) / np.bincount(pool.groups)).min()
-
-    return max(candidates, key=worst_group_accuracy)
+    right = np.empty((len(candidates), len(pool.groups)))
+    for heads, rows in zip(fit_balanced(pool, folds, candidates, rng), folds[::-1], strict=True):
+        logits = heads[..., :-1] @ pool.features[rows].T + heads[..., -1:]
+        right[:, rows] = (logits.argmax(1) == pool.labels[rows]).cpu().numpy()
+    worst = [(np.bincount(pool.groups, own) / np.bincount(pool.groups)).min() for own in right]
+    return candidates[np.argmax(worst)]

@@ -43,6 +43,7 @@ class DISC(Method):
     """
 
     name = "disc"
+    version = 2
     citation = "Wu, Yuksekgonul, Zhang and Zou, ICML 2023, arXiv 2305.00650"
     needs_pixels = True
     search_space = {"clusters": {"choice": [2, 3, 4, 5]}}

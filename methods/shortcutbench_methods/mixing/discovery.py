@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
+from shortcutbench import solve_linear
+
 Codes = NDArray[np.int64]
 
 SVM_C = 0.1
@@ -49,13 +51,14 @@ def match_clusters(
 
 def concept_vectors(features: Sequence[Tensor]) -> Tensor:
     """Given each concept's features, the unit normals of linear SVMs for one against the rest."""
-    from sklearn.svm import LinearSVC
-
-    points = torch.cat([*features]).double().cpu().numpy()
-    concepts = np.repeat(np.arange(len(features)), [len(part) for part in features])
-    svm = LinearSVC(C=SVM_C, class_weight="balanced", dual=False)
-    normals = [svm.fit(points, concepts == concept).coef_[0] for concept in range(len(features))]
-    return normalize(torch.from_numpy(np.stack(normals))).to(features[0])
+    points, normals = torch.cat([*features]), []
+    concepts = torch.cat([torch.full((len(own),), n) for n, own in enumerate(features)])
+    for concept in range(len(features)):
+        is_own = (concepts == concept).long().to(points.device)
+        weights = len(points) / (2 * is_own.bincount()[is_own])
+        head = solve_linear(points, is_own, 2, weights[None], [1 / SVM_C], hinge=True)
+        normals.append(head[0, 0, 1, :-1])
+    return normalize(torch.stack(normals))
 
 
 def head_gradient(features: Tensor, logits: Tensor, labels: Tensor) -> Tensor:

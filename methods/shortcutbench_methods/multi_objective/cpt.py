@@ -10,7 +10,6 @@ from pydantic import (
     Discriminator,
     Field,
     NonNegativeFloat,
-    PositiveFloat,
     Tag,
 )
 from torch import Tensor
@@ -26,6 +25,7 @@ from shortcutbench import (
     Trainer,
     Variants,
 )
+from shortcutbench_methods.controlling_vector import ControllingVector, in_group_order
 from shortcutbench_methods.inactivity import warn_of_misses
 from shortcutbench_methods.multi_objective.conditioning import NAME, Coefficients, Line, move_to
 from shortcutbench_methods.multi_objective.simplex import (
@@ -36,11 +36,6 @@ from shortcutbench_methods.multi_objective.simplex import (
     unit_scaled,
 )
 
-ControllingVector = Annotated[
-    Annotated[tuple[PositiveFloat, ...], Tag("list")]
-    | Annotated[dict[str, PositiveFloat], Tag("mapping")],
-    Discriminator(lambda value: "mapping" if isinstance(value, dict) else "list"),
-]
 END_SHARE = 0.5
 """Of the steps along a line, this share is taken at one of its ends."""
 
@@ -89,10 +84,10 @@ class CPT(Method):
 
     def resolve(self, data: DataCard) -> Self:
         if not isinstance(self.c, Between):
-            return self.model_copy(update={"c": _in_group_order(self.c, data.train_groups)})
+            return self.model_copy(update={"c": in_group_order(self.c, data.train_groups)})
         if type(self) is not CPT:
             raise SettingError("c", f"{self.name} takes one vector. Use a grid.")
-        first, second = (_in_group_order(end, data.train_groups) for end in self.c.between)
+        first, second = (in_group_order(end, data.train_groups) for end in self.c.between)
         line = Between(between=(first, second), points=self.c.points)
         conditioned = ConditionedCPT.model_validate(dict(self) | {"c": line})
         if len({*conditioned.variants().values}) < line.points:
@@ -174,22 +169,6 @@ class ConditionedCPT(CPT):
         along = second - first
         position = np.clip((np.log(c) - first) @ along / (along @ along), 0, 1)
         return float(position) if np.allclose(self._vector_at(position), c, rtol=0.01) else np.nan
-
-
-def _in_group_order(c: ControllingVector, groups: Sequence[str]) -> tuple[float, ...]:
-    listed = ", ".join(groups)
-    if isinstance(c, dict):
-        if unknown := [name for name in c if name not in groups]:
-            raise SettingError("c", f"unknown group {unknown[0]!r}. Choose from: {listed}.")
-        return tuple(c.get(name, 1.0) for name in groups)
-    if len(c) != len(groups):
-        values = ", ".join(f"{value:g}" for value in c)
-        raise SettingError(
-            "c",
-            f"found {len(c)} values, [{values}], but there are {len(groups)} training "
-            f"groups. Give one for each of: {listed}.",
-        )
-    return c
 
 
 def paper_weights(gram: Tensor, losses: Tensor, c: Tensor, epsilon: float) -> Solution:

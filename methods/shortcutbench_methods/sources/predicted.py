@@ -5,8 +5,16 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from shortcutbench import DataCard, EarlierRun, Examples, GroupSource, InputError, Trainer
-from shortcutbench_methods.last_layer.dfr import standardizer
+from shortcutbench import (
+    DataCard,
+    EarlierRun,
+    Examples,
+    GroupSource,
+    InputError,
+    Moments,
+    Trainer,
+    fill_attributes,
+)
 from shortcutbench_methods.reweighting.erm import ERM
 
 
@@ -18,6 +26,7 @@ class Predicted(GroupSource):
     """
 
     name = "predicted"
+    version = 2
     needs_groups = True
     takes_steps = False
 
@@ -45,18 +54,10 @@ class Predicted(GroupSource):
         return {"erm": EarlierRun(ERM(), self.first_stage_budget, continued=True)}
 
     def assign(self, trainer: Trainer, validation: Examples) -> tuple[Tensor, Tensor]:
-        from sklearn.linear_model import LogisticRegression
-
-        both = (trainer.train, validation)
-        features = torch.cat([trainer.infer(own).features for own in both]).cpu()
-        labels = torch.cat([own.labels for own in both]).cpu()
-        attributes = torch.cat([own.attributes for own in both]).cpu()
-        mean, scale = standardizer(features[: len(trainer.train)])
-        points, known = ((features - mean) / scale).numpy(), attributes >= 0
-        pairs = torch.stack([labels, attributes], dim=1)[known]
-        _, groups, sizes = pairs.unique(dim=0, return_inverse=True, return_counts=True)
-        weights = len(groups) / (len(sizes) * sizes[groups])
-        regression = LogisticRegression(C=self.inverse_strength, max_iter=1000)
-        regression.fit(points[known.numpy()], attributes[known].numpy(), weights.numpy())
-        filled = attributes.where(known, torch.from_numpy(regression.predict(points)))
-        return filled[: len(trainer.train)], filled[len(trainer.train) :]
+        both, size = (trainer.train, validation), len(trainer.train)
+        features = torch.cat([trainer.infer(own).features for own in both])
+        labels = torch.cat([own.labels for own in both])
+        attributes = torch.cat([own.attributes for own in both])
+        moments = Moments.of(features[:size])
+        filled = fill_attributes(features, labels, attributes, moments, self.inverse_strength)
+        return filled[:size], filled[size:]

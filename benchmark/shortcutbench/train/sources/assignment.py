@@ -45,13 +45,15 @@ class Assignment(BaseModel):
             for split in codes
             if (empty := [group for group, size in sizes[split].items() if not size])
         ]
+        # A source that says why it has used only one attribute needs no second warning.
+        is_explained = by.warnings and len(np.unique(np.concatenate([*codes.values()]))) == 1
         return cls(
             names=names,
             codes={split: own.tolist() for split, own in codes.items()},
             is_complete=not warnings,
             score=score,
             measures={f"source_{name}": value for name, value in by.measures.items()},
-            warnings=[*warnings, *by.warnings],
+            warnings=[*([] if is_explained else warnings), *by.warnings],
         )
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Linear models of fixed features, which are solved and not trained."""
