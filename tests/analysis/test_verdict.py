@@ -4,6 +4,7 @@ import html
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import shortcutbench
@@ -134,3 +135,35 @@ def test_a_gain_on_groups_made_of_errors_decides_nothing(sweep):
     choice = results.choose(original="erm")
     assert choice.key == erm["key"]
     assert [change.name for change in choice.verdict.validation.groups] == ["0", "1"]
+
+
+def test_a_file_of_predictions_is_judged_as_the_model_that_gave_them(bench, sweep, monkeypatch):
+    table = shortcut_table(6000)
+    blocks = {"method": {"grid": ["erm", "balanced"]}, "select": "worst_group_acc"}
+    file = write_table_sweep(table, original={"predictions": "old.csv"}, **blocks)
+
+    def verdict(predictions, **columns):
+        pd.DataFrame({"prediction": predictions, **columns}).to_csv("old.csv", index=False)
+        assert sweep(file, "--out=out").code == 0
+        return bench("pick", "out", "--json").json()
+
+    found, val = verdict(table["cue"]), table[table["split"] == "val"]
+    assert (found["trial"], found["verdict"]["original"]) == ("balanced, seed 0", None)
+    assert found["verdict"]["gain"]["old"] == 0
+    accuracy = found["verdict"]["validation"]["overall"]["old"]
+    assert accuracy == pytest.approx((val["cue"] == val["label"]).mean())
+
+    # The best rule that ignores the cue, for the validation rows alone and in another order.
+    ids = [f"row-{row + 1}" for row in val.index[::-1]]
+    found = verdict((val["x"][::-1] > 0.5).astype(int), id=ids)
+    assert (found["key"], found["verdict"]["better"]) == (None, False)
+    assert found["verdict"]["gain"]["old"] > 0.7
+    assert bench("pick", "out").out.startswith("Keep your model.")
+    assert "Validation chose the original model" in summary(bench, monkeypatch)
+    assert f"--trial {(fix := found['verdict']['fix'])}" in bench("export", "out").refusal()
+    assert not Path("out/bundle").exists()
+    assert bench("export", "out", f"--trial={fix}").code == 0
+    assert "Keep your model" in Path("out/bundle/README.md").read_text()
+
+    table["cue"][1:].rename("prediction").to_csv("old.csv", index=False)
+    assert "5,999 rows, which cannot be paired" in sweep(file, "--out=out").refusal()

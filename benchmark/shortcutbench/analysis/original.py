@@ -1,8 +1,8 @@
-"""The rows that stand for the model in use today. A sweep's other rows are fixes of it."""
+"""The model in use today: some of a sweep's rows, or its answers. The other rows are fixes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -17,6 +17,8 @@ from shortcutbench.records.trials import TrialState
 
 if TYPE_CHECKING:
     from shortcutbench.analysis.verdict import Verdict
+
+OUTSIDE = "its given predictions"
 
 
 def original_keys(manifest: Manifest, pattern: str | None) -> set[str]:
@@ -50,6 +52,8 @@ class Original:
     rows: Sequence[list[Configuration]]
     keys: frozenset[str]
     summary: str
+    answers: Mapping[str, Mapping[str, list[int]]]
+    """As `Manifest.original_answers`."""
     _verdicts: dict[tuple[KeptModel, KeptModel, str], "Verdict"] = field(default_factory=dict)
 
     @classmethod
@@ -60,7 +64,8 @@ class Original:
             check_original(manifests, pattern, "--original")
         keys = frozenset[str]().union(*(original_keys(m, pattern or m.original) for m in manifests))
         summary = table_block(sweeps).get("summary", "mean")
-        return cls(read_rows(sweeps), keys, summary) if keys else None
+        answers = {k: v for m in manifests if not pattern for k, v in m.original_answers.items()}
+        return cls(read_rows(sweeps), keys, summary, answers) if keys or answers else None
 
     def __contains__(self, info: TrialInfo) -> bool:
         return info.key in self.keys
@@ -72,6 +77,8 @@ class Original:
         from shortcutbench.analysis.verdict import Verdict  # SciPy is slow to load.
 
         data = fix.record.info.fingerprint
+        if not original and data in self.answers:
+            original = replace(fix, name=OUTSIDE, answers=self.answers[data], is_outside=True)
         if not (original := original or self._best_on(data)):
             return None
         verdict = Verdict(original, fix, criterion, max(self._tried[data], 1))

@@ -11,6 +11,7 @@ from typing import Any
 
 from shortcutbench.analysis.columns import quantity
 from shortcutbench.analysis.kept_model import KeptModel
+from shortcutbench.errors import InputError
 from shortcutbench.evaluate.comparison import Change, Comparison
 from shortcutbench.evaluate.metrics import registered_metrics
 from shortcutbench.evaluate.predictions import Groups, Predictions
@@ -97,8 +98,8 @@ class Verdict:
     def json(self) -> dict[str, Any]:
         return {
             "better": self.is_better,
-            "original": self.original.record.info.key,
-            "fix": self.fix.record.info.key,
+            "original": self.original.key,
+            "fix": self.fix.key,
             "tried": self.tried,
             "gain": self.gain.json(),
             "validation": self.validation.json(),
@@ -131,6 +132,10 @@ class Verdict:
 
     def _predictions(self, split: str) -> tuple[Predictions, Predictions]:
         """On the examples that neither was trained on, and in the groups known to the fix."""
+        if not (self.original.has(split) and self.fix.has(split)):
+            raise InputError(
+                f"the original or the fix has no answers on {split}. Choose with --by."
+            )
         (old, old_scored), (new, scored) = self.original.on(split), self.fix.on(split)
         groups = new.groups
         if not groups.sizes.any():

@@ -67,6 +67,10 @@ class Search(Settings):
         return drawn_point(row, self.seed, draw, stratified=self.algorithm != "random")
 
 
+class OriginalFile(Settings):
+    predictions: Path
+
+
 class SweepKeys(Settings):
     name: str = Field(max_length=100, coerce_numbers_to_str=True)
     """Names the output folder and the MLflow experiment."""
@@ -78,8 +82,8 @@ class SweepKeys(Settings):
     """How hyperparameters are searched."""
     table: dict[str, Any] = {}
     """The rows and columns of the sweep's table."""
-    original: str | None = None
-    """The row of the model in use, such as `pretrained`. Only a clearly better row replaces it."""
+    original: str | dict[str, Any] | None = None
+    """The model that a fix must clearly beat: a row such as `erm`, or {predictions: FILE}."""
 
     @field_validator("name")
     @classmethod
@@ -100,7 +104,8 @@ class Sweep:
     name: str
     search: Search
     table: dict[str, Any]
-    original: str | None
+    original: str | Path | None
+    """A row's pattern, or a file of predictions."""
     trees: list[Node]
     """Each row, with its searched axes still open."""
     rows: list[list[RunSettings]]
@@ -160,8 +165,16 @@ def sweep_of(layers: Sequence[Block], default_name: str) -> Sweep:
     with located(own), error_prefix("table"):
         Layout.parse(keys.table)
     check_plugin_keys(tree)
-    rows = _read_rows(tree, search)
-    return Sweep(keys.name, search, keys.table, keys.original, *rows, shared, overrides)
+    rows, original = _read_rows(tree, search), _original(keys, own)
+    return Sweep(keys.name, search, keys.table, original, *rows, shared, overrides)
+
+
+def _original(keys: SweepKeys, own: Block) -> str | Path | None:
+    if not isinstance(keys.original, dict):
+        return keys.original
+    with located(own), error_prefix("original"):
+        file = OriginalFile.parse(keys.original).predictions
+    return absolute(file, own.find("original").location.folder)
 
 
 def _own_overrides(file: Block) -> list[Block]:

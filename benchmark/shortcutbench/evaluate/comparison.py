@@ -105,7 +105,7 @@ class Comparison:
     @classmethod
     def of(cls, old: Predictions, new: Predictions, tolerance: float = 0) -> Self:
         """In the groups and clusters of `new`."""
-        filled = np.flatnonzero(new.groups.sizes)
+        filled = np.flatnonzero(new.groups.sizes).tolist()
         members = vstack([csr_array(np.ones((1, len(new.labels)))), new.groups.members[filled]])
         sets = Groups([OVERALL, *(new.groups.names[n] for n in filled)], members.tocsr())
         before, after = ((sets.members @ own.correct / sets.sizes).tolist() for own in (old, new))

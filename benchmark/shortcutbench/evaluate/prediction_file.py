@@ -132,7 +132,7 @@ def predictions_in(
     if not given:
         columns = _of_predict(table, [*grouping.columns, column], actual)
         classes = sorted({*classes, *columns})
-    predicted = _predicted(table[column], classes, grouping.rules) if column in table else []
+    predicted = predicted_classes(table[column], classes, grouping.rules) if column in table else []
     if not predicted and len(classes := sorted({*classes, *columns})) < 2:
         raise InputError(
             f"{path} has no column {column}, and only the class {classes[0]!r} is known. Add the "
@@ -260,7 +260,7 @@ def _classes_named(names: Sequence[str], actual: Names) -> list[str]:
     return Names([*map(name_of, names)], np.arange(len(names))).spelt_as(actual.values).values
 
 
-def _predicted(column: Column, classes: list[str], rules: ColumnRules) -> list[str]:
+def predicted_classes(column: Column, classes: list[str], rules: ColumnRules) -> list[str]:
     """A class that no label has is a wrong answer, unless it looks like a mistake in the file."""
     found = find_names(column, classes)
     rows = np.flatnonzero(found < 0)

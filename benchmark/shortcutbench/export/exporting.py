@@ -68,6 +68,7 @@ def export_model(
         select=select,
         original=original,
     )
+    trade_off.check_picks()
     if each:
         trade_off = trade_off.among_those_with(each)
     variants = trade_off.best_for_each(each) if each else {"default": trade_off.best()}

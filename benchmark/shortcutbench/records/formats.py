@@ -225,6 +225,8 @@ class Manifest(Document):
     """The sweep file's `table` block."""
     original: str | None = None
     """A pattern for the row of the model that the others are to improve on."""
+    original_answers: dict[str, dict[str, list[int]]] = {}
+    """If that model is no row: by the data's fingerprint and by split, its predicted classes."""
 
 
 class SweepSource(Document):

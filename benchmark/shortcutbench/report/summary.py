@@ -21,6 +21,7 @@ from shortcutbench.report.tables.uncertainty import ONE_SEED, Uncertainty
 from shortcutbench.report.tables.verdict import verdict_tables
 
 MAX_DATA_WARNINGS = 2
+KEPT = "the original model, since no fix is clearly better."
 NO_VERDICT = "The records do not allow a comparison with the original model."
 
 logger = logging.getLogger(__name__)
@@ -93,12 +94,13 @@ def _judged(
     if not verdict:
         lacking = NO_VERDICT * original.unfinished(best.row.info)
         return replace(_finding(figure_group, unjudged, subject), verdict=lacking)
-    if verdict.is_better or not originals:
+    if verdict.is_better:
         found = _finding(figure_group, unjudged, subject)
-    else:
+    elif originals:
         found = _finding(figure_group, [originals[0], *ranking, *originals[1:]], subject)
-        reason = ", the original model, since no other row is clearly better."
-        found = replace(found, sentences=[reason, *found.sentences[1:]])
+        found = replace(found, sentences=[f", {KEPT}", *found.sentences[1:]])
+    else:
+        found = Finding(subject, None, [f"Validation chose {KEPT}"], [])
     return replace(found, verdict=str(verdict), tables=tables)
 
 

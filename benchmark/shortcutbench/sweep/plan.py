@@ -160,6 +160,10 @@ class Planner:
             whole = (self._with_earlier_runs(trial, run) for trial in grouped)
             return [self._duplicates.first_like(trial, run) for trial in whole]
 
+    def data_of(self, trial: Trial) -> Data:
+        """With its true groups."""
+        return self._data(trial.dataset)[0]
+
     def _check_rule(self, rule: Rule, run: RunSettings, card: DataCard, blind: Metrics) -> None:
         if (split := split_of(rule.name)) != "val":
             true = self._data(run.dataset)[0]

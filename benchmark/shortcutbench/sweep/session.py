@@ -7,7 +7,6 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from shortcutbench.analysis.original import check_original
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.metrics import registered_metrics
@@ -22,6 +21,7 @@ from shortcutbench.sweep.backends.devices import cpu_has_bf16
 from shortcutbench.sweep.backends.inline import Inline
 from shortcutbench.sweep.backends.local_ray import LocalRay
 from shortcutbench.sweep.display import Display
+from shortcutbench.sweep.original import mark_original
 from shortcutbench.sweep.plan import Plan, Planner
 from shortcutbench.sweep.preview.estimate import estimate
 from shortcutbench.sweep.preview.listing import list_work
@@ -103,9 +103,10 @@ class Session:
         """Plan the search's current round, and check that the workers can do it."""
         plan = planner.plan(self.sweep.name, searcher.rows())
         plan.manifest.stopped_early = sorted(searcher.stopped_early)
-        plan.manifest.table, plan.manifest.original = self.sweep.table, self.sweep.original
-        if self.sweep.original is not None:
-            check_original([plan.manifest], self.sweep.original, "original")
+        plan.manifest.table = self.sweep.table
+        mark_original(
+            plan.manifest, self.sweep.original, map(planner.data_of, plan.trials.values())
+        )
         searcher.disclose(plan.manifest.trials)
         if any(plan.trials[key].variants for key in searcher.prunable & plan.trials.keys()):
             raise InputError(

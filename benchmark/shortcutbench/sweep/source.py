@@ -12,7 +12,7 @@ from shortcutbench.records.formats import SweepSource
 
 
 def source_of(sweep: Sweep) -> SweepSource:
-    keys = (*_path_keys(sweep),)
+    keys = (*_path_keys(sweep), "original.predictions.")
     paths: set[str] = set()
 
     def resolved(key: str, value: Any, location: Location) -> Any:

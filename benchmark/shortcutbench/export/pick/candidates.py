@@ -49,8 +49,8 @@ class Candidate:
 
     @property
     def kept(self) -> KeptModel:
-        logits = self.mixed.logits if self.mixed else None
-        return KeptModel(self.name, self.selection.step, self.record, logits)
+        answers = {"val": self.mixed.logits} if self.mixed else None
+        return KeptModel(self.name, self.selection.step, self.record, answers)
 
     @property
     def warnings(self) -> list[str]:

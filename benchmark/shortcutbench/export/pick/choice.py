@@ -22,11 +22,13 @@ class Choice:
 
     @property
     def key(self) -> str:
-        """Its trial's."""
+        """Its trial's. It raises if the verdict is to keep a model that no trial holds."""
+        self._trade_off.check_picks()
         return self._trade_off.best().record.info.key
 
     @property
     def step(self) -> int:
+        self._trade_off.check_picks()
         return self._trade_off.best().selection.step
 
     @property
@@ -40,7 +42,8 @@ class Choice:
 
     def json(self) -> dict[str, Any]:
         trade_off = self._trade_off
-        return self._fields(trade_off.chosen) | {
+        own = self._fields(trade_off.chosen)
+        return (dict.fromkeys(own) if trade_off.keeps_outside_model else own) | {
             "by": trade_off.metric,
             "average_metric": trade_off.average.name,
             "mix": trade_off.average.shares,
@@ -51,6 +54,8 @@ class Choice:
 
     def markdown(self) -> str:
         trade_off = self._trade_off
+        if self.verdict and trade_off.keeps_outside_model:
+            return self.verdict.markdown()
         listed = sorted({*trade_off.front(), trade_off.chosen}, key=trade_off.mean_average)
         rows = [
             {

@@ -26,6 +26,7 @@ def picks_table(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> Tab
     patterns, rule = _patterns(sweeps, figure_group), figure_group.layout.select
     try:
         trade_off = TradeOff.find(sweeps, by=FRONT_METRIC, rows=patterns, select=rule)
+        minimums = 0, *_minimums(trade_off)
     except InputError as error:
         return Table(f"bench pick cannot choose here: {error}", [], [], title=TITLE)
     command = ["bench", "pick", *(_as_typed(sweep.path) for sweep in sweeps)]
@@ -40,8 +41,10 @@ def picks_table(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> Tab
     metrics = MetricColumn.parse_all(names, {})
     trials = trial_names([m.record.info for own in trade_off.alternatives for m in own.models])
     lines, warnings = [], []
-    for minimum in (0, *_minimums(trade_off)):
-        best = replace(trade_off, minimum=minimum / 100).best()
+    for minimum in minimums:
+        if (asked := replace(trade_off, minimum=minimum / 100)).keeps_outside_model:
+            continue
+        best = asked.best()
         trial = trials[best.record.info.key]
         option = ["--min-average", f"{minimum / 100:g}"] if minimum else []
         texts = [
@@ -52,6 +55,8 @@ def picks_table(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> Tab
         lines.append(Line(texts[0], [*map(Cell, [*texts, shlex.join(command + option)])]))
         own = trial_warnings(best.record.info, best.result, best.rule)
         warnings += [f"{trial}: {warning}" for warning in own]
+    if not lines:
+        return Table(f"bench pick keeps {trade_off}.", [], [], title=TITLE)
     caption = (
         "The row with the best mean validation worst-group accuracy, among those whose mean "
         f"validation {quantity(average, {})} reaches a minimum at their selected or last steps, "

@@ -52,6 +52,8 @@ class TradeOff:
     gaps: Sequence[str] = ()
     """Warnings about trials that could not take part."""
     original: Original | None = None
+    is_narrowed: bool = False
+    """Whether the user named rows or trials."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.minimum <= 1:
@@ -93,11 +95,14 @@ class TradeOff:
                 f"--by. {suggest(criterion, known)}"
             )
         summary = table_block(sweeps).get("summary", "mean")
-        return cls(ranked, criterion, weighing, min_average, summary, gaps, marked)
+        return cls(
+            ranked, criterion, weighing, min_average, summary, gaps, marked, bool(rows or trial)
+        )
 
     def __str__(self) -> str:
         condition = f" with {self.average} of at least {self.minimum:g}" if self.minimum else ""
-        if self._is_original(self.chosen) and not all(map(self._is_original, self.alternatives)):
+        has_fixes = not all(map(self._is_original, self.alternatives))
+        if self.keeps_outside_model or (self._is_original(self.chosen) and has_fixes):
             return f"the original model, since no fix{condition} is clearly better"
         rows, seeds = len({own.row for own in self.alternatives}), len(self.chosen.models)
         among = f"among {rows} rows" if rows > 1 else "in one row"
@@ -119,6 +124,18 @@ class TradeOff:
     def verdict(self) -> "Verdict | None":
         """On the fix that is chosen or came closest. None unless there is an original too."""
         return self._verdict_from(self.minimum)
+
+    @property
+    def keeps_outside_model(self) -> bool:
+        """Whether the verdict is for an original that no trial holds, so that nothing is picked."""
+        if self.is_narrowed or not (self.original and self.original.answers and self.verdict):
+            return False
+        return self.verdict.original.is_outside and not self.verdict.is_better
+
+    def check_picks(self) -> None:
+        if self.keeps_outside_model:
+            key = self.best().record.info.key
+            raise InputError(f"{self.verdict} To take that fix all the same, give --trial {key}.")
 
     def best(self) -> Candidate:
         if not _reaches(self.mean_average(self.chosen), self.minimum):
@@ -190,7 +207,8 @@ class TradeOff:
         return [*model.warnings, *self.gaps, *self._of_original(model), *self._of_halves()]
 
     def _of_original(self, model: Candidate) -> Iterator[str]:
-        if not self.original or (info := model.record.info) in self.original:
+        info = model.record.info
+        if not self.original or info in self.original or self.keeps_outside_model:
             return
         if self.original.unfinished(info):
             yield "The original model has no finished trial, so nothing shows that this is better."
