@@ -45,7 +45,8 @@ class World:
         names = {"y": Names(values, self.codes % 2), "a": Names(values, self.codes // 2)}
         members = GroupColumns("y", ["a"], False, with_margins=with_margins).members(names)
         rows = np.arange(len(self.codes))
-        return Groups.of_masks({k: np.isin(rows, own) for k, own in members.items()}, len(rows))
+        masks = {", ".join(terms): np.isin(rows, own) for terms, own in members.items()}
+        return Groups.of_masks(masks, len(rows))
 
     def draw(self, random: np.random.Generator, groups: Groups, fixes: int) -> list[Predictions]:
         """The old model, and then the new ones."""

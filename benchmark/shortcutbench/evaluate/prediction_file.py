@@ -179,8 +179,9 @@ def _groups(
         message = "%s: the attribute is unknown for %d of %d rows, so group metrics rest on %d."
         logger.warning(message, table.path, len(table) - grouped, len(table), grouped)
     by_attribute = defaultdict(list)
-    for code, terms in enumerate(members):
-        by_attribute[terms[1:]].append(code)
+    for code, (_, *values) in enumerate(members):
+        if values:  # A margin has only one term.
+            by_attribute[*values,].append(code)
     groups = Groups.of_pairs([*map(_group_name, members)], in_groups, in_rows, len(table))
     groups = replace(groups, by_attribute=[*by_attribute.values()])
     if not train:

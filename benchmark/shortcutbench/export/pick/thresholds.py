@@ -60,7 +60,7 @@ class Thresholding:
         splits = _read(model, positive := self._code_among(classes))
         cut = self.point.cut(splits["val"])
         metrics: Metrics = {}
-        rates = {}
+        rates: dict[str, tuple[float, float, float]] = {}
         for split, own in splits.items():
             moved = at_cut(own, cut)
             metrics |= {f"{split}.{name}": value for name, value in compute_metrics(moved).items()}
