@@ -29,7 +29,7 @@ def test_it_drops_the_shortcut_that_balanced_classes_keep(attributes):
 def test_without_a_context_it_says_so_and_balances_the_classes():
     features, labels, _ = shortcut_features(400, context=0)
     model = RobustClassifier().fit(features.numpy(), labels.numpy())
-    assert "no factor" in model.fallback_
+    assert "no clear factor" in model.fallback_
     assert model.group_names_ == ["0_all", "1_all"]
 
 

@@ -19,6 +19,9 @@ from shortcutbench.linear.moments import Moments, chunks, principal_axes
 RANKS = (8, 16, 32)
 ROUNDS = 12
 """Few on purpose: later rounds drift from the classes towards the data's strongest factor."""
+SHARPENING = 0.75
+"""From EM's update, at 0, to a regression on the posteriors, at 1. The second pushes the contexts
+apart as far as they are uncertain, so a factor that is not clear-cut loses its hard examples."""
 FITTED_ROWS = 50_000
 CLASS_FOLDS = 8
 RIDGE = 1e-3
@@ -55,7 +58,7 @@ def infer_contexts(
     rows = torch.tensor(rng.permutation(len(labels))[:FITTED_ROWS], device=labels.device)
     mixtures = _Mixtures.fit(features[rows], labels[rows], classes, ranks)
     if not mixtures.supported:
-        return Contexts(nothing, "no factor of the features goes with the classes")
+        return Contexts(nothing, "no clear factor of the features goes with the classes")
 
     hard = torch.cat([mixtures.is_hard(own, of.clamp(max=classes - 1)) for own, of in splits])
     every = torch.cat([own for _, own in splits])
@@ -151,11 +154,17 @@ class _Mixture:
         for _ in range(ROUNDS):
             counts = points.new_zeros(classes, classes).index_add(0, labels, posteriors)
             shares = counts / divisors
+            parts = [(posteriors[rows], residuals[rows]) for rows in members]
             # The normal equations for v once u is eliminated, as a sum over the folds of classes.
-            grams = torch.stack([_gram(counts[f::folds], shares[f::folds]) for f in range(folds)])
-            sums = torch.stack([posteriors[rows].T @ residuals[rows] for rows in members])
+            between = torch.stack([counts[f::folds].T @ shares[f::folds] for f in range(folds)])
+            expected = torch.stack([own.sum(0).diag() for own, _ in parts]) - between
+            of_means = torch.stack([own.T @ own for own, _ in parts]) - between
+            grams = expected.lerp(of_means, SHARPENING)
+            sums = torch.stack([own.T @ rest for own, rest in parts])
             gram, total = grams.sum(0) + RIDGE * _identity(classes, points), sums.sum(0)
-            covariance = plain - total.T @ torch.linalg.solve(gram, total) / count
+            pooled = torch.linalg.solve(gram, total)
+            explained = pooled.T @ total + total.T @ pooled - pooled.T @ expected.sum(0) @ pooled
+            covariance = plain - explained / count
             effects = torch.linalg.solve(gram - grams, total - sums)
             directions = torch.linalg.solve(covariance, effects.mT)
             offsets = ((counts + 1) / (sizes[:, None] + classes)).log()
@@ -170,9 +179,10 @@ class _Mixture:
         gain = _log_density(scatter, covariance) + mixed.mean() - _log_density(scatter, plain)
         present, contexts = int((sizes > 0).sum()), scores.argmax(1)
         passes_bic = count * gain > (present - 1) * (rank + present) * math.log(count) / 2
-        weights = 1 / (present * sizes[labels])
-        goes_with_classes = weights[contexts != labels].sum() < MOST_HARD
-        return mixture if passes_bic and goes_with_classes else None
+        hard = labels[contexts != labels].bincount(minlength=classes)
+        goes_with_classes = (hard / divisors[:, 0]).sum() / present < MOST_HARD
+        is_shared = (hard >= FEWEST_HARD).sum() >= 2
+        return mixture if passes_bic and goes_with_classes and is_shared else None
 
     def scores(self, points: Tensor, labels: Tensor) -> Tensor:
         """The log-posterior of each context, up to a constant for each example."""
@@ -182,10 +192,6 @@ class _Mixture:
             rows = labels % len(self.directions) == fold
             scores[rows] += residuals[rows] @ directions
         return scores
-
-
-def _gram(counts: Tensor, shares: Tensor) -> Tensor:
-    return counts.sum(0).diag() - counts.T @ shares
 
 
 def _squared_distances(products: Tensor, shares: Tensor) -> Tensor:

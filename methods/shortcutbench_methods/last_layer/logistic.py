@@ -36,6 +36,7 @@ class Logistic(Method):
     needs_frozen_encoder = True
     takes_steps = False
     uses_sampler = False
+    search_space = {"penalty": {"loguniform": [1e-5, 3.0]}}
 
     weights: Literal["groups", "classes", "none"] = "groups"
     """What is balanced. `none` is ERM."""

@@ -21,6 +21,7 @@ class Context(GroupSource):
     """
 
     name = "context"
+    version = 2
     takes_steps = False
 
     ranks: tuple[PositiveInt, ...] = Field(default=(8, 16, 32), min_length=1)
