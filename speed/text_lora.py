@@ -5,6 +5,7 @@ Both take the same batches of 32, in turns, at the same precision. Pass KEY=VALU
 pairs are invented.
 """
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ import peft
 import torch
 import transformers
 from measure import Timing, report
-from workloads import DEVICE, MINIATURE, ON_GPU, clock, scratch
+from workloads import DEVICE, MINIATURE, ON_GPU, clock, scratch, write_bert, write_pairs
 
 from shortcutbench.config.sweep_file import read_sweep
 from shortcutbench.inputs.tokens import load_tokenizer
@@ -36,20 +37,10 @@ STEPS = WARM_UP_STEPS + TIMED_STEPS
 
 
 def invented(folder: Path) -> list[str]:
-    """Overrides for a random BERT-Base, and pairs whose lengths are spread about as MNLI's are."""
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "word"]
-    config = transformers.BertConfig(**SMALL_BERT if MINIATURE else {})
-    transformers.BertModel(config).save_pretrained(folder / "bert")
-    vocabulary = {token: code for code, token in enumerate(tokens)}
-    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder / "bert")
-    lengths = np.random.default_rng(0).lognormal([3.0, 2.35], [0.6, 0.4], (40 * STEPS, 2))
-    lines = ["first,second,label,split"] + [
-        f"{'word ' * first},{'word ' * second},{row % 3},{'train' if row % 10 else 'val'}"
-        for row, (first, second) in enumerate(1 + lengths.astype(int))
-    ]
-    (folder / "pairs.csv").write_text("\n".join(lines), encoding="utf-8")
-    table = f"{{name: table, path: {folder / 'pairs.csv'}, text: [first, second], split: split}}"
-    return [f"dataset={table}", f"model.backbone={folder / 'bert'}"]
+    """Overrides for a random BERT-Base and invented pairs."""
+    backbone = write_bert(folder / "bert", **SMALL_BERT if MINIATURE else {})
+    table = write_pairs(folder / "pairs.csv", 40 * STEPS, classes=3)
+    return [f"dataset={json.dumps(table)}", f"model.backbone={backbone}"]
 
 
 def planned_trial(folder: Path) -> Trial:

@@ -76,6 +76,29 @@ def write_timm(folder: Path, architecture: str, **options: Any) -> str:
     return str(folder)
 
 
+def write_bert(folder: Path, **shape: Any) -> str:
+    """BERT-Base unless `shape` says otherwise, with a tokenizer that knows one word."""
+    import transformers
+
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "word"]
+    transformers.BertModel(transformers.BertConfig(**shape)).save_pretrained(folder)
+    vocabulary = {token: code for code, token in enumerate(tokens)}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    return str(folder)
+
+
+def write_pairs(path: Path, count: int, classes: int) -> dict[str, Any]:
+    """A `dataset` block: pairs whose lengths are spread about as MNLI's are, and a column `cue`."""
+    lengths = np.random.default_rng(0).lognormal([3.0, 2.35], [0.6, 0.4], (count, 2))
+    lines = ["first,second,label,cue,split"] + [
+        f"{'word ' * first},{'word ' * second},{row % classes},{row // classes % 2},"
+        + ("train" if row % 11 else "val")
+        for row, (first, second) in enumerate(1 + lengths.astype(int))
+    ]
+    path.write_text("\n".join(lines), encoding="utf-8")
+    return {"name": "table", "path": str(path), "text": ["first", "second"], "split": "split"}
+
+
 def planned(**sweep: Any) -> Trial:
     """The one trial of a sweep with these keys, with its inputs cached."""
     rows = sweep_of([read_mapping(sweep, Location("the benchmark", Path.cwd()))], "speed").rows

@@ -158,9 +158,9 @@ def test_dataframes_become_a_table_across_datasets_a_figure_and_a_model(capsys):
     assert Path("first.pdf").exists()
 
 
-@pytest.mark.usefixtures("sweep")
-@pytest.mark.parametrize("name", ["cpt_weights", "CurriculumSampler"])
-def test_a_python_example_runs_and_its_assertion_holds(quick, name):
-    (code,) = (code for code in manual.blocks("python.md", "python", quick) if name in code)
-    assert "\nassert " in code
+def test_the_examples_of_your_own_loop_run_and_their_assertions_hold(backbones):
+    tiny = {"google/bert_uncased_L-2_H-128_A-2": str(backbones / "hf_bert")}
+    blocks = manual.blocks("own-loop.md", "python", tiny)
+    code = "".join(blocks)
+    assert code.count("\nassert ") == len(blocks)
     exec(code, {})

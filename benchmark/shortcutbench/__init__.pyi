@@ -54,3 +54,4 @@ from .train.sampler import Sampler as Sampler
 from .train.sources.base import GroupSource as GroupSource
 from .train.trainer import Trainer as Trainer
 from .train.updates.learner import Learner as Learner
+from .train.updates.recorder import GradientRecorder as GradientRecorder

@@ -1,4 +1,4 @@
-"""The built-in methods and sources of groups, and two parts that work alone. All load lazily."""
+"""The built-in methods and sources of groups, and parts for your own loop. All load lazily."""
 
 import lazy_loader
 

@@ -5,7 +5,6 @@ from .bias_scores.confidence_regularization import (
     ConfidenceRegularization as ConfidenceRegularization,
 )
 from .bias_scores.curriculum import Curriculum as Curriculum
-from .bias_scores.curriculum_sampler import CurriculumSampler as CurriculumSampler
 from .bias_scores.focal import Focal as Focal
 from .bias_scores.poe import PoE as PoE
 from .bias_scores.poe_ce import PoECE as PoECE
@@ -33,7 +32,13 @@ from .mixing.mixup import Mixup as Mixup
 from .multi_objective.cgd import CGD as CGD
 from .multi_objective.cpt import CPT as CPT
 from .multi_objective.mgda import MGDA as MGDA
-from .multi_objective.own_loop import cpt_weights as cpt_weights
+from .own_loop.cpt import CPTLoss as CPTLoss
+from .own_loop.cpt import cpt_weights as cpt_weights
+from .own_loop.curriculum import CurriculumSampler as CurriculumSampler
+from .own_loop.every_group import EveryGroupSampler as EveryGroupSampler
+from .own_loop.group_dro import GroupDROLoss as GroupDROLoss
+from .own_loop.logit_adjustment import LogitAdjustedLoss as LogitAdjustedLoss
+from .own_loop.trainer import RobustTrainer as RobustTrainer
 from .reweighting.balanced import Balanced as Balanced
 from .reweighting.erm import ERM as ERM
 from .reweighting.group_dro import GroupDRO as GroupDRO

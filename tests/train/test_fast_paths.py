@@ -1,6 +1,6 @@
 """Each fast path gives what the plain one does, and a step never waits for the device."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from unittest.mock import patch
 
@@ -17,6 +17,7 @@ from shortcutbench import ImageTransform, InputError, fast_paths_on
 from shortcutbench.inputs.augment import augmented
 from shortcutbench.models.backbones.from_timm import TimmVisionTransformer
 from shortcutbench.models.backbones.pretrained import find_backbone
+from shortcutbench.models.by_group.one_pass import OnePass
 from shortcutbench.models.fast import blocks
 from shortcutbench.models.fast.attention_pool import quickened_pool
 from shortcutbench.models.tunings import visual_prompt
@@ -207,7 +208,9 @@ def take_a_step_without_waiting(planned, device):
     # Parameters keep their identity on the way to a GPU, but by default not to the meta device.
     with patch("torch.__future__._swap_module_params_on_conversion", device == "meta"):
         steps = start_loop(planned, device).run()
-    next(steps)  # The first puts constants on the device.
+    # The first puts constants on the device, and reads whether one pass gives the group gradients.
+    with patch.object(OnePass, "is_exact") if device == "meta" else nullcontext():
+        next(steps)
     with no_waiting(device):
         assert next(steps) is None
 

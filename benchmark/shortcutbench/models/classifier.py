@@ -40,8 +40,6 @@ class Classifier(nn.Module):
         self.backbone_parameters = backbone_parameters
         self.precision = precision
         self.clip: Clip | None = None
-        self.routes_examples = False
-        """Whether each trainable tensor may be swapped for a stack with one copy per example."""
         self.seal()
 
     def seal(self) -> None:

@@ -18,13 +18,6 @@ class ManyGradients(ABC):
 
 
 class LinearHead(nn.Linear, ManyGradients):
-    """A linear layer that also works with one weight and bias per example."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        if self.weight.ndim == 2:
-            return super().forward(features)
-        return (self.weight @ features.unsqueeze(-1)).squeeze(-1) + self.bias
-
     def logits_and_pullback(self, features: Tensor) -> tuple[Tensor, Pullback]:
         def pullback(slopes: Tensor) -> Tensor:
             by_class = slopes.mT.contiguous()

@@ -96,16 +96,12 @@ class Model:
             with self._keeping_head(model), error_prefix("tuning"):
                 self.tuning.adapt(model, data)
         model.seal()
-        # A tuning vouches only for its own tensors, not for those that a method adds.
-        routes = isinstance(encoder, Backbone) and encoder.routes_examples
-        routable = set(model.trainable.values()) if routes or self.tuning.routes_examples else set()
         if start is not None:
             model.load_trained_state(start)
         if adapt:
             with error_prefix("method"):
                 adapt(model, data)
         model.seal()
-        model.routes_examples = routable.issuperset(model.trainable.values())
         return model
 
     @contextmanager

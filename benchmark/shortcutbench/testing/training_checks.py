@@ -271,7 +271,7 @@ def gives_group_gradients(tested: PluginUnderTest) -> None:
         parts = torch.autograd.grad(loss, parameters, retain_graph=True, materialize_grads=True)
         require(
             gradient.allclose(torch.cat([p.flatten() for p in parts]), atol=1e-4, rtol=1e-3),
-            "they differ from separate backward passes. Remove `routes_examples`, and let no "
+            "they differ from separate backward passes. Let no "
             "layer but batch norm mix a batch's examples.",
         )
 

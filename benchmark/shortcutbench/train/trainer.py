@@ -151,7 +151,7 @@ class Trainer:
 
     @property
     def _strategy_name(self) -> str | None:
-        return self._gradients_by_group.__name__ if self._solver_input else None
+        return self._learners[0].strategies.cheapest().__name__ if self._solver_input else None
 
     def minimize(self, loss: Tensor) -> None:
         """Update the model along the gradient of `loss`."""

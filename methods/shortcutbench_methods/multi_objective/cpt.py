@@ -36,6 +36,7 @@ from shortcutbench_methods.multi_objective.simplex import (
     unit_scaled,
 )
 
+Form = Literal["paper", "epo"]
 END_SHARE = 0.5
 """Of the steps along a line, this share is taken at one of its ends."""
 
@@ -76,7 +77,7 @@ class CPT(Method):
     ] = {}
     """A list in group order, or a mapping in which unnamed groups have 1. `{between: [A, B]}`
     trains all the vectors between two in one run, and reports `points` of them."""
-    form: Literal["paper", "epo"] = "paper"
+    form: Form = "paper"
     epsilon: NonNegativeFloat = 1e-4
     """The imbalance up to which the losses count as balanced."""
 
@@ -108,14 +109,13 @@ class CPT(Method):
 
     def _direction(self, trainer: Trainer, batch: Batch, c: Tensor) -> Tensor:
         by_group = trainer.group_gradients(batch)
-        c = c[by_group.groups]
-        solve = paper_weights if self.form == "paper" else epo_weights
-        weights, fallbacks = solve(by_group.gram, by_group.losses.double(), c, self.epsilon)
+        weights, scales, fallbacks = solve_step(
+            by_group.gram, by_group.losses, c[by_group.groups], self.form, self.epsilon
+        )
         trainer.events["solver_fallbacks"] += fallbacks > 0
         trainer.events["solver_second_fallbacks"] += fallbacks > 1
         trainer.log_weights(weights, by_group.groups)
-        # In the paper, c scales the losses and so their gradients too.
-        return by_group.combine(weights * c if self.form == "paper" else weights)
+        return by_group.combine(scales)
 
 
 class ConditionedCPT(CPT):
@@ -169,6 +169,16 @@ class ConditionedCPT(CPT):
         along = second - first
         position = np.clip((np.log(c) - first) @ along / (along @ along), 0, 1)
         return float(position) if np.allclose(self._vector_at(position), c, rtol=0.01) else np.nan
+
+
+def solve_step(
+    gram: Tensor, losses: Tensor, c: Tensor, form: Form, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights on the simplex, the factor of each group's gradient, and the fallbacks."""
+    solve = paper_weights if form == "paper" else epo_weights
+    weights, fallbacks = solve(gram, losses.double(), c, epsilon)
+    # In the paper, c scales the losses and so their gradients too.
+    return weights, weights * c if form == "paper" else weights, fallbacks
 
 
 def paper_weights(gram: Tensor, losses: Tensor, c: Tensor, epsilon: float) -> Solution:

@@ -7,6 +7,8 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from shortcutbench import Batch, DataCard, Method, Sampler, Trainer, group_means
 
+Form = Literal["exponentiated", "argmax"]
+
 
 class GroupDRO(Method):
     """Minimise the loss of the worst group.
@@ -26,7 +28,7 @@ class GroupDRO(Method):
     sampler = Sampler(name="every_group")
     search_space = {"eta": {"loguniform": [1e-3, 1e-1]}}
 
-    form: Literal["exponentiated", "argmax"] = "exponentiated"
+    form: Form = "exponentiated"
     eta: NonNegativeFloat = 0.01
     adjustment: NonNegativeFloat = 0.0
 
@@ -40,7 +42,7 @@ class GroupDRO(Method):
         return True
 
     def setup(self, trainer: Trainer) -> None:
-        self._bonus = self.adjustment / trainer.train.groups.bincount().sqrt()
+        self._bonus = size_bonus(trainer.train.groups.bincount(), self.adjustment)
         self._log_weights = torch.zeros_like(self._bonus)
 
     def loss(self, trainer: Trainer, batch: Batch) -> Tensor:
@@ -48,13 +50,26 @@ class GroupDRO(Method):
             trainer.forward(batch).logits, batch.labels, reduction="none"
         )
         losses = group_means(example_losses, batch.groups, len(self._bonus))
-        if self.form == "argmax":
-            weights = one_hot(losses.argmax(), len(losses))
-        else:
-            self._log_weights = ascend(self._log_weights, losses + self._bonus, self.eta)
-            weights = self._log_weights.exp()
+        weights, self._log_weights = reweigh(
+            self._log_weights, losses, self._bonus, self.form, self.eta
+        )
         trainer.log_weights(weights)
         return (weights * losses).sum()
+
+
+def size_bonus(sizes: Tensor, adjustment: float) -> Tensor:
+    """What a group's loss gains for being small, and so easy to overfit."""
+    return adjustment / sizes.sqrt()
+
+
+def reweigh(
+    log_weights: Tensor, losses: Tensor, bonus: Tensor, form: Form, eta: float
+) -> tuple[Tensor, Tensor]:
+    """This step's weights on the group losses, and the log-weights to keep for the next."""
+    if form == "argmax":
+        return one_hot(losses.argmax(), len(losses)), log_weights
+    log_weights = ascend(log_weights, losses + bonus, eta)
+    return log_weights.exp(), log_weights
 
 
 def ascend(log_weights: Tensor, losses: Tensor, eta: float) -> Tensor:

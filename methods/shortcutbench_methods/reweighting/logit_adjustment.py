@@ -41,8 +41,7 @@ class LogitAdjustment(Method):
         return True
 
     def setup(self, trainer: Trainer) -> None:
-        counts = trainer.train.labels.bincount(minlength=self._classes).clamp(min=1)
-        self._shares = counts / counts.sum()
+        self._shares = class_priors(trainer.train.labels, self._classes)
 
     def priors(self, batch: Batch) -> Tensor:
         return self._shares
@@ -61,13 +60,23 @@ class ByGroup(LogitAdjustment):
         return True
 
     def setup(self, trainer: Trainer) -> None:
-        labels, attributes = trainer.train.labels, trainer.train.attributes
-        counts = torch.ones(int(attributes.max()) + 1, self._classes, device=trainer.device)
-        counts.index_put_((attributes, labels), counts.new_ones(()), accumulate=True)
-        self._shares = counts / counts.sum(1, keepdim=True)
+        train = trainer.train
+        self._shares = attribute_priors(train.labels, train.attributes, self._classes)
 
     def priors(self, batch: Batch) -> Tensor:
         return self._shares[batch.attributes]
+
+
+def class_priors(labels: Tensor, classes: int) -> Tensor:
+    counts = labels.bincount(minlength=classes).clamp(min=1)
+    return counts / counts.sum()
+
+
+def attribute_priors(labels: Tensor, attributes: Tensor, classes: int) -> Tensor:
+    """Of shape (attributes, classes)."""
+    counts = torch.ones(int(attributes.max()) + 1, classes, device=labels.device)
+    counts.index_put_((attributes, labels), counts.new_ones(()), accumulate=True)
+    return counts / counts.sum(1, keepdim=True)
 
 
 def adjusted_loss(logits: Tensor, labels: Tensor, priors: Tensor, eta: float) -> Tensor:

@@ -23,8 +23,6 @@ class Backbone(nn.Module, ABC):
         self.frozen = True
         self.frozen_batch_norm = True
         self.recomputes = False
-        self.routes_examples = False
-        """As a tuning's declaration, for one that can keep it on some backbones only."""
         self.idle_layers: set[str] = set()
         """The names in `network` of the layers that `trace` never saw called."""
         self.requires_grad_(False).eval()

@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from shortcutbench.models.by_group.rows import packed_rows
+
 PACKABLE = {"bert", "roberta", "xlm-roberta"}
 CPU_BUCKETS = 4
 """Attention pads examples of similar length together. A GPU is faster with a single call."""
@@ -29,14 +31,16 @@ def packed_states(
     """The last layer's states, padded. With `firsts_only` it computes one token of each example."""
     packing = PackedTokens(real)
     examples, positions = real.nonzero(as_tuple=True)
-    states = network.embeddings(
-        input_ids=ids[examples, positions][None],
-        token_type_ids=segments[examples, positions][None],
-        position_ids=positions[None] + first_position(network),
-    )[0]
-    for layer in network.encoder.layer:
-        run = partial(_layer, layer, packing, firsts_only and layer is network.encoder.layer[-1])
-        states = checkpoint(run, states, use_reentrant=False) if recomputes else run(states)
+    with packed_rows(examples):
+        states = network.embeddings(
+            input_ids=ids[examples, positions, None],
+            token_type_ids=segments[examples, positions, None],
+            position_ids=positions[:, None] + first_position(network),
+        )[:, 0]
+        for layer in network.encoder.layer:
+            is_last = layer is network.encoder.layer[-1]
+            run = partial(_layer, layer, packing, firsts_only and is_last)
+            states = checkpoint(run, states, use_reentrant=False) if recomputes else run(states)
     if firsts_only:
         return states[:, None]
     return states.new_zeros(*real.shape, states.shape[1]).index_put((examples, positions), states)
@@ -48,13 +52,13 @@ class PackedTokens:
     def __init__(self, real: Tensor) -> None:
         lengths = real.sum(1)
         self.starts = lengths.cumsum(0) - lengths
-        packed_rows = (real.flatten().cumsum(0) - 1).view_as(real)
+        token_rows = (real.flatten().cumsum(0) - 1).view_as(real)
         order = lengths.argsort(stable=True)
         self.buckets = order.chunk(CPU_BUCKETS if real.is_cpu else 1)
         self.masks = [real[rows, : int(lengths[rows[-1]])] for rows in self.buckets]
         pairs = zip(self.buckets, self.masks, strict=True)
         # Padding repeats an example's last token, and is masked.
-        self._spread = torch.cat([packed_rows[r, : m.shape[1]].flatten() for r, m in pairs])
+        self._spread = torch.cat([token_rows[r, : m.shape[1]].flatten() for r, m in pairs])
         places = torch.cat([mask.flatten() for mask in self.masks]).nonzero()[:, 0]
         self.token_places = places[self._spread[places].argsort()]
         self.example_places = order.argsort()

@@ -22,7 +22,7 @@ class Tuning(Plugin):
     trains_features: ClassVar[bool] = True
     """Whether training changes the features that the head reads."""
     routes_examples: ClassVar[bool] = False
-    """Whether each trainable tensor may be swapped for a stack with one copy per example."""
+    """Whether BENCH_PLAIN leaves its dropout masks alone, and so stays out of a trial's key."""
     trains_projection: ClassVar[bool] = False
     """Whether the encoder stops before the backbone's projection, which `adapt` makes the neck."""
     needs_text_tower: ClassVar[bool] = False
@@ -53,7 +53,6 @@ class Head(Tuning):
     name = "head"
     changes_encoder = False
     trains_features = False
-    routes_examples = True
 
     def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
         return DefaultRecipe(lr=1e-2, epochs=10, min_steps=1000)

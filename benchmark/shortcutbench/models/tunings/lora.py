@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
-from shortcutbench.models.backbones.base import Backbone, VisionTransformer
+from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.tunings.base import Tuning
 from shortcutbench.models.tunings.targets import (
     Targets,
@@ -49,25 +49,7 @@ class LoRA(Tuning):
         with refused_by_peft(backbone):
             inject_adapter_in_model(config, backbone.network)
         backbone.train_within(checkpoint_activations)
-        # Elsewhere a layer's input may be packed tokens or windows, not a row for each example.
-        if isinstance(backbone, VisionTransformer) and not self.targets:
-            for name in backbone.linear_layers(r"lora_[AB]\.default"):
-                backbone.network.set_submodule(name, Factor(backbone.network.get_submodule(name)))
-            backbone.routes_examples = True
         return backbone
-
-
-class Factor(nn.Module):
-    """A or B, which also works with one matrix per example."""
-
-    weight: Tensor
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.weight = layer.get_parameter("weight")
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        return tokens @ self.weight.mT
 
 
 def peft_targets(backbone: Backbone, targets: Targets | None) -> dict[str, Any]:

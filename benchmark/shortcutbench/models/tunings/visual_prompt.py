@@ -54,9 +54,8 @@ class PromptedTransformer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         backbone = self.backbone
         tokens = backbone.embed(images)
-        # Each example needs a copy for its own dropout, unless it has been given one already.
-        is_shared = self.prompts.ndim == 3 and not self.training
-        prompts = self.prompts.expand(1 if is_shared else images.shape[0], -1, -1, -1)
+        # Each example needs a copy for its own dropout.
+        prompts = self.prompts.expand(images.shape[0] if self.training else 1, -1, -1, -1)
         # Blocks that train have dropout, and perhaps added layers, which their parts leave out.
         in_parts = backbone.frozen and fast_paths_on()
         last = backbone.blocks[-1]

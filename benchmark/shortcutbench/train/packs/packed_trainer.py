@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -53,7 +54,7 @@ class PackedTrainer:
         """Every group must be in the batch, since no shape may depend on a trial's values."""
         members = (batch.groups == self._groups[:, None]).float()
         shares = members / members.sum(1, keepdim=True)
-        membership = Membership(self._groups, batch.groups, shares, [])
+        membership = Membership(self._groups, batch.groups, shares, np.empty(0, np.int64))
         strategies = GroupGradientStrategies(self._model, None)
         _, self.noted["losses"], gradients = strategies.head_gradients(batch, membership, loss)
         return GroupGradients(self._groups, shares @ self.noted["losses"], gradients)

@@ -1,21 +1,21 @@
 """Forward passes in micro-batches, and one gradient per group."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.func import functional_call
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 
 from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.inputs.transfer import to_device
-from shortcutbench.models.backbones.base import Backbone
+from shortcutbench.models.by_group.one_pass import OnePass
+from shortcutbench.models.by_group.rows import Rows
 from shortcutbench.models.classifier import Classifier, Output
 from shortcutbench.models.heads import ManyGradients
 from shortcutbench.train.batches.batch import Batch
@@ -52,16 +52,21 @@ class Membership(NamedTuple):
     """Each example's place among those."""
     shares: Tensor
     """Of shape (K, examples). Its product with per-example values is each group's mean."""
-    sizes: list[int]
+    host_slots: Indices
 
     @classmethod
     def of(cls, groups: Indices, device: torch.device) -> Self:
         counts = np.bincount(groups)
         (present,) = counts.nonzero()
         shares = (groups == present[:, None]) / counts[groups]
-        arrays = (present, present.searchsorted(groups), shares.astype(np.float32))
+        slots = present.searchsorted(groups)
+        arrays = (present, slots, shares.astype(np.float32))
         on_device = [to_device(array, device) for array in arrays]
-        return cls(on_device[0], on_device[1], on_device[2], counts[present].tolist())
+        return cls(on_device[0], on_device[1], on_device[2], slots)
+
+    def rows(self, part: slice = slice(None)) -> Rows:
+        sizes = np.bincount(self.host_slots[part], minlength=len(self.groups))
+        return Rows(self.slots[part], sizes.tolist())
 
 
 ExampleLoss = Callable[[Tensor, Batch], Tensor]
@@ -84,12 +89,14 @@ def cross_entropy_by_class(logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor
     return logs, -logs.gather(0, batch.labels[None])[0]
 
 
-@dataclass(frozen=True)
 class GroupGradientStrategies:
     """Each of the `*_gradients` methods is a `Strategy`, and all give the same result."""
 
-    model: Classifier
-    micro_batch_size: int | None
+    def __init__(self, model: Classifier, micro_batch_size: int | None) -> None:
+        self.model, self.micro_batch_size = model, micro_batch_size
+        self._passes = OnePass(model.trainable.values())
+        self._sizes_tried: set[int] = set()
+        self._allows_one_pass = True
 
     def cheapest(self) -> Strategy:
         model, head = self.model, self.model.head
@@ -99,27 +106,22 @@ class GroupGradientStrategies:
             return self.repeated_gradients
         if only_head and isinstance(head, ManyGradients) and not is_hooked and fast_paths_on():
             return self.head_gradients
-        if not model.routes_examples:
+        # Each group's gradient of a whole backbone is large enough to be worth a pass of its own.
+        all_train = {parameter.requires_grad for parameter in model.encoder.parameters()} == {True}
+        if all_train or not self._allows_one_pass:
             return self.split_gradients
-        # A block that recomputes itself in the backward pass no longer finds the routed tensors.
-        recomputes = isinstance(model.encoder, Backbone) and model.encoder.recomputes
-        if fast_paths_on() and not recomputes:
-            return self.routed_gradients
-        # Unlike passing the groups apart, this draws the same dropout masks as routing.
-        return self.repeated_gradients
+        # Unlike passing the groups apart, repeated passes draw the same dropout masks as one.
+        return self.one_pass_gradients if fast_paths_on() else self.repeated_gradients
 
-    def forward(self, inputs: Tensor, per_example: Mapping[str, Tensor] | None = None) -> Output:
-        """The whole batch's output. `per_example` replaces trainable tensors by stacks of them.
+    def forward(self, inputs: Tensor) -> Output:
+        """The whole batch's output.
 
         Micro-batches drop their activations and recompute them in the backward pass. That costs
         one more forward pass, but any loss still sees the whole batch, so no update changes.
         """
 
         def run(rows: slice) -> Output:
-            if per_example is None:
-                return self.model(inputs[rows])
-            swapped = {name: stack[rows] for name, stack in per_example.items()}
-            return functional_call(self.model, swapped, inputs[rows], tie_weights=False)
+            return self.model(inputs[rows])
 
         size = self.micro_batch_size or len(inputs)
         if size >= len(inputs):
@@ -148,24 +150,41 @@ class GroupGradientStrategies:
             (slopes,) = torch.autograd.grad(losses.sum(), logits)
         return logits, losses, pullback((members.shares.unsqueeze(1) * slopes.T).mT)
 
-    def routed_gradients(
+    def one_pass_gradients(
         self, batch: Batch, members: Membership, loss: ExampleLoss
     ) -> LossesAndGradients:
-        """The trainable parameters are expanded to K copies and each example uses its group's
-        copy, so one backward pass gives all K gradients."""
-        count = len(members.sizes)
-        views = {name: p.expand(count, *p.shape) for name, p in self.model.trainable.items()}
-        routed = {name: view.index_select(0, members.slots) for name, view in views.items()}
-        losses = loss(logits := self.forward(batch.inputs, routed).logits, batch)
-        gradients = torch.autograd.grad((members.shares @ losses).sum(), [*views.values()])
-        return logits, losses, torch.cat([part.flatten(1) for part in gradients], dim=1)
+        """Each layer sums its gradient by group. If the model does not allow that, it splits."""
+        size = min(self.micro_batch_size or len(batch), len(batch))
+        if self._allows_one_pass and size not in self._sizes_tried:
+            self._sizes_tried.add(size)
+            self._allows_one_pass = self._try_one_pass(batch[:size], loss)
+        # Packed tokens then lie group by group, and no layer needs a sorted copy of them.
+        if None in self._passes.layout and (np.diff(members.host_slots) < 0).any():
+            order = members.slots.argsort(stable=True)
+            ordered = Membership.of(np.sort(members.host_slots), order.device)
+            logits, losses, gradients = self.one_pass_gradients(batch[order], ordered, loss)
+            return logits[back := order.argsort()], losses[back], gradients
+        weights, outputs, total = members.shares.sum(0), [], None
+        for part in (slice(at, at + size) for at in range(0, len(batch), size)):
+            if not self._allows_one_pass:
+                break
+            logits, losses = self._recorded(batch[part], loss)
+            gradients = self._passes.gradients(losses, weights[part], members.rows(part))
+            self._allows_one_pass = gradients is not None
+            if gradients is not None:
+                total = gradients if total is None else total.add_(gradients)
+            outputs.append((logits.detach(), losses.detach()))
+        if total is None or not self._allows_one_pass:
+            return self.split_gradients(batch, members, loss)
+        all_logits, all_losses = zip(*outputs, strict=True)
+        return torch.cat(all_logits), torch.cat(all_losses), total
 
     def split_gradients(
         self, batch: Batch, members: Membership, loss: ExampleLoss
     ) -> LossesAndGradients:
         """Each group's examples pass on their own, which adds up to one pass over the batch."""
         order, parts = members.slots.argsort(stable=True), []
-        for own in map(batch.__getitem__, order.split(members.sizes)):
+        for own in map(batch.__getitem__, order.split(members.rows().sizes)):
             losses = loss(logits := self.forward(own.inputs).logits, own)
             parts.append((logits.detach(), losses.detach(), self._flat_gradient(losses.mean())))
         all_logits, all_losses, gradients = zip(*parts, strict=True)
@@ -177,23 +196,31 @@ class GroupGradientStrategies:
     ) -> LossesAndGradients:
         """One backward pass per group: the only strategy when layers mix a batch's examples."""
         losses = loss(logits := self.forward(batch.inputs).logits, batch)
-        means = members.shares @ losses
-        with kept_buffers(self.model):
-            gradients = [self._flat_gradient(mean, retain_graph=True) for mean in means]
-        return logits, losses, torch.stack(gradients)
+        with kept_buffers(self.model.batch_norms):
+            return logits, losses, self._passes.one_by_one([losses], [members.shares])
 
-    def _flat_gradient(self, loss: Tensor, retain_graph: bool = False) -> Tensor:
-        parameters: Sequence[Tensor] = [*self.model.trainable.values()]
-        gradients = torch.autograd.grad(
-            loss, parameters, retain_graph=retain_graph, materialize_grads=True
-        )
+    def _recorded(self, batch: Batch, loss: ExampleLoss) -> tuple[Tensor, Tensor]:
+        with self._passes.recording():
+            logits = self.model(batch.inputs).logits
+            return logits, loss(logits, batch)
+
+    def _try_one_pass(self, batch: Batch, loss: ExampleLoss) -> bool:
+        """It leaves the random state alone, so a resumed trial, which tries again, is unchanged."""
+        devices = [batch.inputs.device] if batch.inputs.is_cuda else []
+        # A compiled block's backward pass cannot always be run twice.
+        eager = torch.compiler.set_stance("force_eager") if devices else nullcontext()
+        with torch.random.fork_rng(devices), eager:
+            return self._passes.is_exact(self._recorded(batch, loss)[1])
+
+    def _flat_gradient(self, loss: Tensor) -> Tensor:
+        gradients = torch.autograd.grad(loss, self._passes.parameters, materialize_grads=True)
         return torch.cat([part.flatten() for part in gradients])
 
 
 @contextmanager
-def kept_buffers(model: Classifier) -> Iterator[None]:
+def kept_buffers(batch_norms: list[nn.Module]) -> Iterator[None]:
     """Undo what recomputed activations add to batch-norm statistics during a backward pass."""
-    buffers = [buffer for layer in model.batch_norms for buffer in layer.buffers()]
+    buffers = [buffer for layer in batch_norms for buffer in layer.buffers()]
     saved = [buffer.clone() for buffer in buffers]
     yield
     for buffer, value in zip(buffers, saved, strict=True):

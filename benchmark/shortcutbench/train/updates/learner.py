@@ -49,7 +49,7 @@ class Learner:
 
     def minimize(self, loss: Tensor) -> None:
         """Update the model along the gradient of `loss`."""
-        with kept_buffers(self.model):
+        with kept_buffers(self.model.batch_norms):
             loss.backward()
         self._update()
 
