@@ -61,6 +61,8 @@ def test_pick_the_report_and_python_give_one_verdict(bench, monkeypatch, fixes, 
     assert f"Validation chose <strong>{chosen}</strong>" in text
     assert str(choice.verdict) in text
     assert "The original and the fix, on test" in text
+    assert bench("archive", "out").code == 0
+    assert bench("pick", "results/out", "--json").json()["verdict"] == verdict
 
 
 def test_pick_says_what_was_gained_and_paid_and_shows_nothing_of_the_test_split(bench):

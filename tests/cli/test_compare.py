@@ -69,11 +69,19 @@ def test_without_attributes_the_classes_are_the_groups(bench):
     ]
 
 
+def test_an_attribute_that_holds_the_class_makes_each_group_once(bench):
+    pd.read_csv("new.csv").assign(group=ROWS % 4).to_csv("new.csv")
+    assert (
+        len(bench("compare", "old.csv", "new.csv", "--attribute=group", "--json").json()["groups"])
+        == 4
+    )
+
+
 def test_rows_are_paired_by_their_ids_in_any_format(bench):
     expected = bench("compare", "old.csv", "new.csv", "--attribute=site").out
     old, new = (pd.read_csv(f"{name}.csv").assign(id=ROWS) for name in ("old", "new"))
     old.drop(columns="site").sample(frac=1, random_state=0).to_parquet("old.parquet")
-    new.assign(p=(new["prediction"] == "dog") * 0.8).to_csv("new.csv")
+    new.astype({"id": float}).to_csv("new.csv")
     assert bench("compare", "old.parquet", "new.csv", "--attribute=site").out == expected
 
 

@@ -104,8 +104,9 @@ class Comparison:
 
     @classmethod
     def of(cls, old: Predictions, new: Predictions, tolerance: float = 0) -> Self:
-        """In the groups and clusters of `new`."""
-        filled = np.flatnonzero(new.groups.sizes).tolist()
+        """In the groups and clusters of `new`. Groups with the same examples count once."""
+        rows = np.split(new.groups.members.indices, new.groups.members.indptr[1:-1])
+        filled = sorted({own.tobytes(): n for n, own in enumerate(rows) if len(own)}.values())
         members = vstack([csr_array(np.ones((1, len(new.labels)))), new.groups.members[filled]])
         sets = Groups([OVERALL, *(new.groups.names[n] for n in filled)], members.tocsr())
         before, after = ((sets.members @ own.correct / sets.sizes).tolist() for own in (old, new))

@@ -7,6 +7,7 @@ import numpy as np
 from shortcutbench.data.column_rules import ColumnRules
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.errors import InputError
+from shortcutbench.preprocessing.columns.cells import name_of
 from shortcutbench.preprocessing.warnings import keeping_warnings
 
 
@@ -36,7 +37,7 @@ def paired_with(
 
 
 def _ordered(table: DataTable, other: DataTable, key: str) -> DataTable:
-    own, theirs = table[key].texts(), other[key].texts()
+    own, theirs = ([*map(name_of, side[key].texts())] for side in (table, other))
     if own == theirs:
         return table
     for side, keys in ((table, own), (other, theirs)):

@@ -94,11 +94,13 @@ def _judged(
     if not verdict:
         lacking = NO_VERDICT * original.unfinished(best.row.info)
         return replace(_finding(figure_group, unjudged, subject), verdict=lacking)
+    # The verdict is on two models. Comparisons over seeds beside it could seem to contradict it.
     if verdict.is_better:
         found = _finding(figure_group, unjudged, subject)
+        found = replace(found, sentences=found.sentences[:1])
     elif originals:
         found = _finding(figure_group, [originals[0], *ranking, *originals[1:]], subject)
-        found = replace(found, sentences=[f", {KEPT}", *found.sentences[1:]])
+        found = replace(found, sentences=[f", {KEPT}"])
     else:
         found = Finding(subject, None, [f"Validation chose {KEPT}"], [])
     return replace(found, verdict=str(verdict), tables=tables)
