@@ -1,5 +1,6 @@
 from .api.comparing import compare as compare
 from .api.estimator import RobustClassifier as RobustClassifier
+from .api.fitting import fit_model as fit_model
 from .api.results import open_results as open_results
 from .api.sweeps import read_trials as read_trials
 from .api.sweeps import run_sweep as run_sweep

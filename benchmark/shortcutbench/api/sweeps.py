@@ -2,15 +2,14 @@
 
 import logging
 import os
-import signal
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from shortcutbench.api.in_memory import as_files
+from shortcutbench.api.progress import like_a_command
 from shortcutbench.config.reading import nested, read_mapping, read_sweep_file
 from shortcutbench.config.shipped import find_sweep
 from shortcutbench.config.sweep_file import sweep_of
@@ -44,7 +43,7 @@ def run_sweep(
     """
     if inline and address:
         raise InputError("inline runs here, and address on a cluster. Give one of them.")
-    with _progress_on_stderr():
+    with like_a_command():
         if isinstance(sweep, Mapping):
             name, layers = "sweep", [_layer(sweep, "the sweep")]
         else:
@@ -53,14 +52,9 @@ def run_sweep(
         settings = sweep_of(layers, name)
         folder = Path(out or Path("runs", settings.name))
         uri = resolve_uri(tracking_uri)
-        try:
-            session = Session(settings, folder, inline, address, CHECKPOINT_SECONDS)
-            with BackgroundMirror(uri, experiment or settings.name) as mirror:
-                done = session.run(Display(failure_level=logging.WARNING), mirror)
-        except SystemExit as exit_:
-            if exit_.code == 128 + signal.SIGINT:
-                raise KeyboardInterrupt from None
-            raise
+        session = Session(settings, folder, inline, address, CHECKPOINT_SECONDS)
+        with BackgroundMirror(uri, experiment or settings.name) as mirror:
+            done = session.run(Display(failure_level=logging.WARNING), mirror)
     return read_trials(done.path)
 
 
@@ -95,21 +89,3 @@ def _as_in_yaml(value: Any, location: Location) -> Any:
         case str() | int() | float() | None:
             return value
     raise location.error(f"found {value!r}. Give numbers, text, paths, lists and mappings.")
-
-
-@contextmanager
-def _progress_on_stderr() -> Iterator[None]:
-    """Unless the caller has set up our logger, by giving it a level or a handler."""
-    ours, handler = logging.getLogger("shortcutbench"), logging.StreamHandler()
-    if ours.level or ours.handlers:
-        yield
-        return
-    ours.setLevel(logging.INFO)
-    ours.addHandler(handler)
-    ours.propagate = False
-    try:
-        yield
-    finally:
-        ours.setLevel(logging.NOTSET)
-        ours.removeHandler(handler)
-        ours.propagate = True

@@ -11,7 +11,18 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli import audit, compare, data, doctor, export, plugins, score, starter, sweep
+from shortcutbench.cli import (
+    audit,
+    compare,
+    data,
+    doctor,
+    export,
+    fit,
+    plugins,
+    score,
+    starter,
+    sweep,
+)
 from shortcutbench.cli.results import records, tables, ui
 from shortcutbench.errors import InputError
 from shortcutbench.files import TEMPORARY, remove_abandoned
@@ -29,6 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(fit.fit)
 app.command()(starter.init)
 app.command()(sweep.sweep)
 app.command()(doctor.doctor)

@@ -1,5 +1,8 @@
 """The data that trials see: what a dataset reads, with its modifications applied."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 
 from shortcutbench.data.dataset import Dataset
@@ -9,10 +12,28 @@ from shortcutbench.data.splits import Data
 from shortcutbench.data.views import View
 from shortcutbench.errors import InputError, error_prefix
 from shortcutbench.files import data_folder
-from shortcutbench.preprocessing.warnings import keeping_warnings, warn
+from shortcutbench.preprocessing.warnings import keeping_warnings, recall, warn
+
+_held: ContextVar[tuple[Dataset, Data, list[str]] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_data(dataset: Dataset) -> Iterator[Data]:
+    """Read it once for the whole block, in which a command plans, trains and exports."""
+    with keeping_warnings() as warnings:
+        data = load_data(dataset)
+    token = _held.set((dataset, data, warnings))
+    try:
+        yield data
+    finally:
+        _held.reset(token)
 
 
 def load_data(dataset: Dataset) -> Data:
+    if (held := _held.get()) and repr(held[0]) == repr(dataset):
+        _, data, warnings = held
+        recall(warnings)
+        return data
     for key in ("known_attributes", "framing"):  # The engine reads these by name.
         if type(dataset).model_fields[key].annotation != Dataset.model_fields[key].annotation:
             raise InputError(f"every dataset has the setting {key}. Give yours another name.")

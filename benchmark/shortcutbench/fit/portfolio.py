@@ -20,9 +20,18 @@ def portfolio(known: Known, on_columns: bool = False) -> dict[str, Any]:
 
     `on_columns` says that the features are a table's own columns.
     """
-    blocks = YAML(typ="safe", pure=True).load(PORTFOLIO)
+    blocks = _blocks()
     runs = blocks["runs"] + blocks["runs_on_columns"] * on_columns
     return blocks["groups"][known] | blocks["shared"] | {"runs": runs}
+
+
+def erm_rows() -> str:
+    """The pattern that matches the portfolio's runs of ERM, as `--rows` takes it."""
+    return _blocks()["erm"]
+
+
+def _blocks() -> dict[str, Any]:
+    return YAML(typ="safe", pure=True).load(PORTFOLIO)
 
 
 def sweep_text(sweep: Mapping[str, Any], header: str) -> str:

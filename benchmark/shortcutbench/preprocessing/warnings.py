@@ -1,7 +1,7 @@
 """Warnings about data, as values that whoever reads the data can keep."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -20,6 +20,12 @@ def warn(message: str, *values: object) -> None:
     kept.append(message % (*names,) if values else message)
     if is_logged:
         logger.warning(message, *values)
+
+
+def recall(warnings: Iterable[str]) -> None:
+    """Give a later reader of the same data the warnings that have been logged already."""
+    kept, _ = _reader.get() or ([], True)
+    kept.extend(warnings)
 
 
 def mention(message: str, *values: object) -> None:

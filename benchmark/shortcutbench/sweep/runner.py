@@ -26,7 +26,11 @@ class Runner:
     _folder: SweepFolder
 
     def __init__(
-        self, backend: Backend, searcher: Searcher, mirror: BackgroundMirror, display: Display
+        self,
+        backend: Backend,
+        searcher: Searcher,
+        mirror: BackgroundMirror | None,
+        display: Display,
     ) -> None:
         self._backend = backend
         self._searcher = searcher
@@ -45,7 +49,8 @@ class Runner:
                 raise InputError(failure.message)
         # Not before: a sweep with bad input leaves the output folder as it was.
         folder.save_manifest()
-        self._mirror.open(folder)
+        if self._mirror:
+            self._mirror.open(folder)
         for wave in (*schedule.later_stages, schedule.trials):
             self._run_wave(wave)
 
@@ -54,7 +59,7 @@ class Runner:
 
     def advanced(self, job: Job, done: int, total: int) -> None:
         self._display.advanced(job, done, total)
-        if job.key in self._folder.manifest.trials:
+        if self._mirror and job.key in self._folder.manifest.trials:
             self._mirror.follow([job.key])
 
     def should_continue(self, job: Job, spent: float, score: float) -> bool:
@@ -63,7 +68,7 @@ class Runner:
     def ended(self, job: Job, failure: Failure | None) -> None:
         for part in job.parts():
             self._end(part, failure)
-        if job.key in self._folder.manifest.trials:
+        if self._mirror and job.key in self._folder.manifest.trials:
             self._mirror.follow([part.key for part in job.parts()])
 
     def _end(self, job: Job, failure: Failure | None) -> None:

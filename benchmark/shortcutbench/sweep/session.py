@@ -60,7 +60,7 @@ class Session:
             )
             return estimate(plan, work, backend) + LATER_ROUNDS * unplanned
 
-    def run(self, display: Display, mirror: BackgroundMirror) -> SweepFolder:
+    def run(self, display: Display, mirror: BackgroundMirror | None = None) -> SweepFolder:
         with ExitStack() as stack:
             backend = stack.enter_context(self._open_backend())
             planner = _planner(backend)

@@ -87,6 +87,7 @@ class Loop:
         trainer = self.trainer
         if not trainer.total_steps:
             yield {}
+            return
         trainer._learners[0]._optimizer.zero_grad()  # It is made here, outside the steps' time.
         while trainer.step < trainer.total_steps:
             started = time.perf_counter()

@@ -1,0 +1,101 @@
+"""From a table to a bundle: check the data, run the portfolio, and export validation's choice."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from shortcutbench.config.reading import read_mapping
+from shortcutbench.config.sweep_file import sweep_of
+from shortcutbench.config.tree import Location
+from shortcutbench.data.loading import holding_data
+from shortcutbench.data.splits import Data
+from shortcutbench.data.vectors import Vectors
+from shortcutbench.errors import InputError
+from shortcutbench.export.bundle import CARD
+from shortcutbench.export.pick.trade_off import TradeOff
+from shortcutbench.export.writing import write_export
+from shortcutbench.files import absolute
+from shortcutbench.fit.backbones import choose_model
+from shortcutbench.fit.folder import RECORDS, SWEEP, FitFolder
+from shortcutbench.fit.outcome import Fitted
+from shortcutbench.fit.portfolio import Known, portfolio, sweep_text
+from shortcutbench.fit.request import Request
+from shortcutbench.fit.scarcity import check_enough
+from shortcutbench.markup import escape_markdown
+from shortcutbench.models.model import SIZE_KEYS
+from shortcutbench.plugins import registry
+from shortcutbench.records.folder import SweepFolder
+from shortcutbench.records.trials import TrialState, outcome
+from shortcutbench.sweep import CHECKPOINT_SECONDS
+from shortcutbench.sweep.backends.inline import Inline
+from shortcutbench.sweep.display import Display
+from shortcutbench.sweep.session import Session
+
+HEADER = (
+    "Written by `bench fit`. To try more, edit it, and in this folder run "
+    f"`bench sweep {SWEEP} --out {RECORDS}`, which trains only what is new. "
+    f"`bench export {RECORDS} --out FOLDER` then saves the best model."
+)
+
+logger = logging.getLogger(__name__)
+
+
+def run_fit(request: Request, display: Display) -> Fitted:
+    folder, settings = FitFolder(request.out), dict(request.dataset)
+    with holding_data(registry.load("datasets", settings.pop("name")).parse(settings)) as data:
+        check_enough(data)
+        sweep = _sweep(request, data)
+        trade_off = TradeOff.find([_run(sweep, folder, display)], min_average=request.min_average)
+        fitted = Fitted(folder, trade_off)
+        with folder.new_bundle(sweep_text(sweep, HEADER)) as draft:
+            write_export("bundle", {"default": trade_off.best()}, trade_off, draft, False, {}, [])
+            blocks = ["## Against ERM", fitted.findings(), *map(escape_markdown, fitted.warnings)]
+            with (draft / CARD).open("a", encoding="utf-8") as card:
+                card.writelines(f"\n{block}\n" for block in blocks)
+    for warning in fitted.warnings:
+        logger.warning("%s", warning)
+    return fitted
+
+
+def _sweep(request: Request, data: Data) -> dict[str, Any]:
+    machine, resources = Inline().inspected(), {}
+    if machine.gpu_problem:
+        logger.warning("%s This fit uses the CPU.", machine.gpu_problem)
+        machine, resources = replace(machine, gpus=0), {"resources": {"gpus": 0}}
+    inputs = data.splits["train"].inputs
+    if backbone := request.backbone:
+        model = {"backbone": str(absolute(backbone)) if absolute(backbone).is_dir() else backbone}
+    else:
+        model = choose_model(data, machine)
+    if request.size:
+        model[SIZE_KEYS[inputs.modality]] = request.size
+    logger.info("backbone: %s", model["backbone"])
+    on_columns = isinstance(inputs, Vectors) and inputs.encoder is not None
+    return {
+        "name": "fit",
+        "dataset": to_jsonable_python(request.dataset),
+        "model": model | {"tuning": "head"},
+        **resources,
+        **portfolio(_known(data) if "attribute" in request.dataset else "none", on_columns),
+    }
+
+
+def _known(data: Data) -> Known:
+    return "some" if data.card.unknown.keys() & {"train", "val"} else "all"
+
+
+def _run(sweep: Mapping[str, Any], folder: FitFolder, display: Display) -> SweepFolder:
+    settings = sweep_of([read_mapping(sweep, Location("the sweep", Path.cwd()))], sweep["name"])
+    # Inline, since starting Ray takes longer than the portfolio's trials do.
+    records = Session(settings, folder.records, True, None, CHECKPOINT_SECONDS).run(display)
+    trials = [*map(TrialState.read, records.records())]
+    if all(trial.status != "finished" for trial in trials):
+        raise InputError(
+            f"no model could be trained ({outcome(trials[0])}). `bench trials {records.path}` "
+            "lists the causes."
+        )
+    return records
