@@ -49,7 +49,7 @@ def test_the_bundle_is_the_model_that_the_report_and_the_sweep_file_describe(fit
     assert done.out.partition("\n\n")[0] in Path("model/README.md").read_text()
 
     again = bench("sweep", "model/sweep.yaml", "--inline", "--out", "model/records")
-    assert "0 of 10 trials to run" in again.err
+    assert "0 of 4 trials to run" in again.err
     (variant,) = json.loads(Path("model/bundle.json").read_text())["variants"]
     assert variant["trial"] == shortcutbench.open_results("model/records").choose().key
 
@@ -70,6 +70,14 @@ def test_a_least_average_gives_up_the_worst_group():
     cautious = on_vectors(table, min_average=0.88, replace=True).comparison
     assert cautious.overall.new > robust.overall.new
     assert min(group.new for group in cautious.groups) < min(group.new for group in robust.groups)
+
+
+@pytest.mark.parametrize(("rows", "trials"), [(399, 2), (400, 5)])
+def test_weaker_weights_compete_only_if_each_validation_group_is_large(rows, trials):
+    group = np.arange(100 + rows) % 4
+    table = shortcut_table(len(group)).assign(label=group // 2, place=group % 2)
+    fitted = on_vectors(table.assign(split=["train"] * 100 + ["val"] * rows))
+    assert len(shortcutbench.read_trials(fitted.folder / "records")) == trials
 
 
 def test_without_a_shortcut_it_claims_no_gain():
@@ -138,7 +146,7 @@ def test_a_method_that_fails_leaves_the_choice_to_the_others(fit, monkeypatch):
     monkeypatch.setattr(BoostedTrees, "grow", lambda *_: 1 / 0)
     done = fit(shortcut_table(), *COLUMNS)
     assert done.out.startswith("Chose logistic")
-    assert "5 of 10 trials did not finish" in done.err
+    assert "2 of 4 trials did not finish" in done.err
 
 
 TABLE = shortcut_table()

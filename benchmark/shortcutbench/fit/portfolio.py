@@ -15,13 +15,15 @@ Known = Literal["all", "some", "none"]
 """The training and validation rows whose attribute is known."""
 
 
-def portfolio(known: Known, on_columns: bool = False) -> dict[str, Any]:
+def portfolio(known: Known, on_columns: bool = False, with_front: bool = True) -> dict[str, Any]:
     """All of a sweep but its `name`, `dataset` and `model`, whose tuning must be `head`.
 
-    `on_columns` says that the features are a table's own columns.
+    `on_columns` says that the features are a table's own columns. `with_front` adds the runs
+    with weaker weights.
     """
     blocks = _blocks()
-    runs = blocks["runs"] + blocks["runs_on_columns"] * on_columns
+    parts = [blocks["runs"], *[blocks["front"]] * with_front]
+    runs = [run for part in parts for run in part["any"] + part["columns"] * on_columns]
     return blocks["groups"][known] | blocks["shared"] | {"runs": runs}
 
 

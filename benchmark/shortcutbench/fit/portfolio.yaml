@@ -9,15 +9,21 @@ groups:
   some: {groups: predicted}
   none: {groups: context}
 
-# Equal weights often leave a large group the worst, so weaker ones are tried too.
+# For any features, and further ones for a table's own columns.
 runs:
-  - method: {name: logistic, weights: none}
-  - method: {name: logistic, balance: [0.5, 0.7, 0.85, 1]}
+  any:
+    - method: {name: logistic, weights: none}
+    - method: logistic
+  columns:
+    - method: {name: boosted_trees, weights: none}
+    - method: boosted_trees
 
-# Further runs, for a table's own columns.
-runs_on_columns:
-  - method: {name: boosted_trees, weights: none}
-  - method: {name: boosted_trees, balance: {grid: [0.5, 0.7, 0.85, 1]}}
+# Between ERM and equal weights, which often leave a large group the worst.
+front:
+  any:
+    - method: {name: logistic, balance: [0.5, 0.7, 0.85]}
+  columns:
+    - method: {name: boosted_trees, balance: {grid: [0.5, 0.7, 0.85]}}
 
 # The runs that are ERM, as a pattern of rows.
 erm: weights=none

@@ -40,6 +40,9 @@ HEADER = (
     f"`bench sweep {SWEEP} --out {RECORDS}`, which trains only what is new. "
     f"`bench export {RECORDS} --out FOLDER` then saves the best model."
 )
+ROWS_TO_TUNE_WEIGHTS = 100
+"""In each validation group. A smaller one often scores well by luck under weights that are too
+weak for it, and inferred groups tend to be small."""
 
 logger = logging.getLogger(__name__)
 
@@ -75,17 +78,23 @@ def _sweep(request: Request, data: Data) -> dict[str, Any]:
         model[SIZE_KEYS[inputs.modality]] = request.size
     logger.info("backbone: %s", model["backbone"])
     on_columns = isinstance(inputs, Vectors) and inputs.encoder is not None
+    known = _known(data) if "attribute" in request.dataset else "none"
+    with_front = request.min_average > 0 or (known != "none" and _has_large_groups(data))
     return {
         "name": "fit",
         "dataset": to_jsonable_python(request.dataset),
         "model": model | {"tuning": "head"},
         **resources,
-        **portfolio(_known(data) if "attribute" in request.dataset else "none", on_columns),
+        **portfolio(known, on_columns, with_front),
     }
 
 
 def _known(data: Data) -> Known:
     return "some" if data.card.unknown.keys() & {"train", "val"} else "all"
+
+
+def _has_large_groups(data: Data) -> bool:
+    return min(data.card.group_sizes["val"].values()) >= ROWS_TO_TUNE_WEIGHTS
 
 
 def _run(sweep: Mapping[str, Any], folder: FitFolder, display: Display) -> SweepFolder:
