@@ -70,6 +70,8 @@ def compare(tuning: str, backbone: str, datasets: dict[int, Any]) -> None:
     trial = partial(planned, model=model, train=ENDLESS | {"batch_size": BATCH})
     steps = {"erm": stepper(trial(dataset=datasets[4], method="erm"))}
     steps |= {f"cpt{k}": stepper(trial(dataset=data, method="cpt")) for k, data in datasets.items()}
+    for step in steps.values():
+        step()  # CPT's first also tries whether one pass is exact.
     peaks = {name: peak_mebibytes(step) for name, step in steps.items()}
     groups = torch.arange(BATCH, device=DEVICE) % 4
     batch = torch.rand(BATCH, 3, SIZE, SIZE, device=DEVICE), groups % 2, groups

@@ -30,7 +30,7 @@ from shortcutbench_methods import CPTLoss
 
 TINY = {"num_hidden_layers": 2, "hidden_size": 128, "num_attention_heads": 2}
 MODELS = {"BERT-Tiny": TINY | {"intermediate_size": 512}, "BERT-Base": {}}
-BATCH_AND_ROUNDS = {"BERT-Tiny": (32, 40), "BERT-Base": (32, 15) if DEVICE == "cuda" else (8, 3)}
+BATCH_AND_ROUNDS = {"BERT-Tiny": (32, 60), "BERT-Base": (32, 15) if DEVICE == "cuda" else (8, 3)}
 TUNINGS = ("lora", "adalora", "adapter", "bitfit", "prompt", "prefix")
 GROUPS, TOKENS, TARGET = 4, 64, 1.15
 

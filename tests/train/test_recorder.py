@@ -164,6 +164,20 @@ def test_mixed_precision_gives_gradients_in_float32():
     assert check(model, in_bf16, tolerance=0.03).allows_one_pass
 
 
+def test_a_compiled_model_takes_one_pass():
+    model, inputs = Net(ONE_PASS["a layer used twice"]), torch.randn(8, 8, 8)
+    assert check(torch.compile(model, backend="eager"), lambda net: net(inputs)).allows_one_pass
+
+
+def test_a_sparse_embedding_gives_dense_gradients():
+    table = nn.Embedding(3, 1, sparse=True)
+    recorder = GradientRecorder(table)
+    with recorder.recording():
+        losses = table(torch.tensor([[0], [1], [2]])).flatten()
+    found = recorder.group_gradients(losses, torch.tensor([0, 0, 1]))
+    assert found.gradients.tolist() == [[0.5, 0.5, 0], [0, 0, 1]]
+
+
 def test_a_recorded_pass_can_also_be_differentiated_as_usual():
     model, inputs = Net(ONE_PASS["computed weights"]), torch.randn(8, 8, 8)
     with GradientRecorder(model).recording():
@@ -186,3 +200,9 @@ def test_a_mean_loss_or_a_frozen_model_is_refused():
         GradientRecorder(model).group_gradients(losses.mean(), GROUPS)
     with pytest.raises(ValueError, match="Is any parameter trainable"):
         GradientRecorder(model).group_gradients(losses.detach(), GROUPS)
+
+
+def test_reentrant_checkpointing_is_refused_since_its_gradients_would_be_lost():
+    model = Net(lambda net, x: checkpoint(net.first, x.requires_grad_(), use_reentrant=True))
+    with pytest.raises(ValueError, match="use_reentrant=False"):
+        check(model, lambda net: net(torch.ones(8, 8, 8)))

@@ -98,13 +98,9 @@ class OnePass:
 
     def _joined(self, parts: Sequence[Tensor | None], count: int) -> Tensor:
         """From each parameter's gradients, if it has any, to shape (count, all their entries)."""
-        return torch.cat(
-            [
-                own.new_zeros(count, own.numel()) if part is None else part.reshape(count, -1)
-                for own, part in zip(self.parameters, parts, strict=True)
-            ],
-            dim=1,
-        )
+        pairs = zip(self.parameters, parts, strict=True)
+        dense = (p.new_zeros(count, p.numel()) if g is None else g.to_dense() for p, g in pairs)
+        return torch.cat([part.reshape(count, -1) for part in dense], dim=1)
 
     def one_by_one(
         self, outputs: list[Tensor], slopes: list[Tensor], is_recorded: bool = False

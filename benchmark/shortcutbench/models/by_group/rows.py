@@ -65,7 +65,7 @@ class Rows:
         lefts, rights = self._by_group(left), self._by_group(right)
         return torch.stack([a.T.mm(b) for a, b in zip(lefts, rights, strict=True)])
 
-    def _by_group(self, values: Tensor) -> list[Tensor]:
+    def _by_group(self, values: Tensor) -> tuple[Tensor, ...]:
         values = values if self.is_sorted else values.index_select(0, self._order)
         each = values.shape[1:-1].numel()
         return values.flatten(0, -2).split_with_sizes([each * size for size in self.sizes])

@@ -31,7 +31,7 @@ class Shared(Tensor):
         is_recorded = torch.is_grad_enabled() and not torch.compiler.is_compiling()
         # The base class calls it with subclasses switched off.
         run = partial(_record, func) if is_recorded else func
-        return Tensor.__torch_function__(run, (), args, kwargs)  # type: ignore[no-untyped-call]
+        return Tensor.__torch_function__(run, (), args, kwargs)
 
 
 class SharedParameter(Shared, nn.Parameter):

@@ -158,26 +158,20 @@ class GroupGradientStrategies:
         if self._allows_one_pass and size not in self._sizes_tried:
             self._sizes_tried.add(size)
             self._allows_one_pass = self._try_one_pass(batch[:size], loss)
-        # Packed tokens then lie group by group, and no layer needs a sorted copy of them.
-        if None in self._passes.layout and (np.diff(members.host_slots) < 0).any():
-            order = members.slots.argsort(stable=True)
-            ordered = Membership.of(np.sort(members.host_slots), order.device)
-            logits, losses, gradients = self.one_pass_gradients(batch[order], ordered, loss)
-            return logits[back := order.argsort()], losses[back], gradients
-        weights, outputs, total = members.shares.sum(0), [], None
-        for part in (slice(at, at + size) for at in range(0, len(batch), size)):
-            if not self._allows_one_pass:
-                break
-            logits, losses = self._recorded(batch[part], loss)
-            gradients = self._passes.gradients(losses, weights[part], members.rows(part))
-            self._allows_one_pass = gradients is not None
-            if gradients is not None:
-                total = gradients if total is None else total.add_(gradients)
-            outputs.append((logits.detach(), losses.detach()))
-        if total is None or not self._allows_one_pass:
+        if not self._allows_one_pass:
             return self.split_gradients(batch, members, loss)
-        all_logits, all_losses = zip(*outputs, strict=True)
-        return torch.cat(all_logits), torch.cat(all_losses), total
+        if None not in self._passes.layout:
+            return self._in_one_pass(batch, members, loss, size)
+        # Packed tokens then lie group by group, and no layer needs a sorted copy of them.
+        order = members.slots.argsort(stable=True)
+        ordered = Membership(
+            members.groups,
+            members.slots[order],
+            members.shares[:, order],
+            np.sort(members.host_slots),
+        )
+        logits, losses, gradients = self._in_one_pass(batch[order], ordered, loss, size)
+        return logits[back := order.argsort()], losses[back], gradients
 
     def split_gradients(
         self, batch: Batch, members: Membership, loss: ExampleLoss
@@ -198,6 +192,26 @@ class GroupGradientStrategies:
         losses = loss(logits := self.forward(batch.inputs).logits, batch)
         with kept_buffers(self.model.batch_norms):
             return logits, losses, self._passes.one_by_one([losses], [members.shares])
+
+    def _in_one_pass(
+        self, batch: Batch, members: Membership, loss: ExampleLoss, size: int
+    ) -> LossesAndGradients:
+        """The loss is a sum over the examples, so no micro-batch needs to be recomputed."""
+        weights = members.shares.sum(0)
+        found: LossesAndGradients | None = None
+        for part in (slice(at, at + size) for at in range(0, len(batch), size)):
+            logits, losses = self._recorded(batch[part] if size < len(batch) else batch, loss)
+            gradients = self._passes.gradients(losses, weights[part], members.rows(part))
+            if gradients is None:
+                self._allows_one_pass = False
+                return self.split_gradients(batch, members, loss)
+            logits, losses = logits.detach(), losses.detach()
+            if found:
+                logits, losses = torch.cat([found[0], logits]), torch.cat([found[1], losses])
+                gradients += found[2]
+            found = logits, losses, gradients
+        assert found
+        return found
 
     def _recorded(self, batch: Batch, loss: ExampleLoss) -> tuple[Tensor, Tensor]:
         with self._passes.recording():

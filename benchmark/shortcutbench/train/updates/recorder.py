@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +32,7 @@ class GradientRecorder:
         self._model = model
         self._passes = OnePass([])
         self._is_recorded = False
+        self._is_first = True
         self._tried: Counter[object] = Counter()
 
     @property
@@ -45,7 +46,7 @@ class GradientRecorder:
         records = self.allows_one_pass and torch.is_grad_enabled()
         if records:
             self._passes.parameters, self._is_recorded = self.parameters, True
-        with self._passes.recording() if records else nullcontext():
+        with self._passes.recording() if records else nullcontext(), _uncompiled():
             yield
 
     def group_gradients(self, losses: Tensor, groups: Tensor) -> GroupGradients:
@@ -55,12 +56,19 @@ class GradientRecorder:
             raise ValueError(f"losses and groups need one entry for each example, not {shapes}")
         if not losses.requires_grad:
             raise ValueError("the losses have no gradient. Is any parameter trainable?")
+        if self._is_first and _has_reentrant_block(losses):
+            raise ValueError(
+                "reentrant activation checkpointing hides a block's parameters from group "
+                "gradients. Checkpoint with use_reentrant=False"
+            )
+        self._is_first = False
         members = Membership.of(groups.cpu().numpy(), losses.device)
         shares = members.shares.to(losses.dtype)
         is_recorded, self._is_recorded = self._is_recorded, False
         if not is_recorded:
             self._passes.parameters = self.parameters
-        with kept_buffers([layer for layer in batch_norms(self._model) if layer.training]):
+        norms = [layer for layer in batch_norms(self._model) if layer.training]
+        with kept_buffers(norms), _uncompiled():
             gradients = self._in_one_pass(losses, members) if is_recorded else None
             if gradients is None:
                 gradients = self._passes.one_by_one([losses], [shares], is_recorded)
@@ -80,3 +88,17 @@ class GradientRecorder:
                 "gradient by group. Each group gets its own backward pass, which is slower."
             )
         return gradients
+
+
+def _uncompiled() -> AbstractContextManager[object]:
+    """A compiled model hides its layers, and its backward pass cannot always be run twice."""
+    return torch.compiler.set_stance("force_eager") if torch.is_grad_enabled() else nullcontext()
+
+
+def _has_reentrant_block(losses: Tensor) -> bool:
+    waiting, seen = [losses.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return any(node.name() == "CheckpointFunctionBackward" for node in seen)
