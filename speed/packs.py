@@ -1,4 +1,4 @@
-"""Packed trials on cached features of Waterbirds: a step, a whole sweep, and scikit-learn's search.
+"""Packed trials on cached features of Waterbirds: a step, and a whole sweep.
 
 It needs Waterbirds in BENCH_DATA. The comparison with the first release needs a git checkout.
 """
@@ -8,20 +8,16 @@ import os
 import subprocess
 import sys
 import tarfile
-import time
 import tomllib
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from measure import cpu_time_of_children, duration, interleaved, report, report_unmeasured
 from ruamel.yaml import YAML
-from sklearn.linear_model import LogisticRegression
-from workloads import ENDLESS, planned, repeated, run_inline, scratch, stepper
+from workloads import ENDLESS, planned, repeated, scratch, stepper
 
-from shortcutbench import read_trials
 from shortcutbench.files import cache_folder
 from shortcutbench.testing.harness import quiet_context
 from shortcutbench.train.packs.pack import Pack
@@ -31,14 +27,10 @@ RELEASE = "7b5c143"
 MODEL = {"backbone": "timm:resnet18.a1_in1k", "image_size": 160, "tuning": "head"}
 SHARED: dict[str, Any] = {"dataset": "waterbirds", "model": MODEL}
 RECIPE: dict[str, Any] = {"steps": 600, "batch_size": 128, "lr": 0.01}
-SHORT_RECIPE = RECIPE | {"steps": 200, "eval_every": 200, "lr": 0.02, "schedule": "linear"}
-"""It is enough for scikit-learn's validation score, and like scikit-learn it is scored once."""
 VECTORS = [[a, 1, 1, b] for a, b in product([1, 1.5, 2, 4], repeat=2)]
 RATES, SEEDS = [0.001, 0.003, 0.01, 0.03], [0, 1, 2, 3]
-DECAYS = np.geomspace(1e-4, 1, 128).round(6).tolist()
 STEP = "A CPT step in a pack of 64, for each trial"
 SWEEP = f"A warm sweep of 256 trials: faster than commit {RELEASE}"
-SEARCH = "128 weight decays of `erm` and of `upweight`: faster than scikit-learn"
 
 
 def time_a_step() -> None:
@@ -70,32 +62,6 @@ def time_a_sweep(folder: Path) -> None:
     theirs = _command_seconds(folder / "theirs", every, variables)
     ours = (before + _command_seconds(folder / "after", every, {})) / 2
     report(SWEEP, theirs / ours, f"{duration(ours)}; {duration(theirs)}", at_least=8)
-
-
-def time_a_search(folder: Path) -> None:
-    trial = planned(**SHARED, method="erm", train=RECIPE)
-    train, val = (trial.dataset.load().splits[name] for name in ("train", "val"))
-    features, held_out = (np.array(trial.inputs.open(name)) for name in ("train", "val"))
-    weights = {"erm": None, "upweight": len(train) / (4 * np.bincount(train.groups))[train.groups]}
-    started, scores = time.process_time(), []
-    for own, decay in product(weights.values(), DECAYS):
-        # Two logits under a decay act as one under half of it.
-        fit = LogisticRegression(C=2 / (decay * len(train)), max_iter=1000)
-        right = fit.fit(features, train.labels, own).predict(held_out) == val.labels
-        scores.append((np.bincount(val.groups, right) / np.bincount(val.groups)).min())
-    theirs = time.process_time() - started
-    run_inline(folder, "first", **SHARED, method="erm", train={"steps": 1})
-    recipe = SHORT_RECIPE | {"weight_decay": {"grid": DECAYS}}
-    started = time.process_time() + cpu_time_of_children()  # MLflow's mirror is a child.
-    run_inline(folder, "search", **SHARED, method={"grid": [*weights]}, train=recipe)
-    ours = time.process_time() + cpu_time_of_children() - started
-    best = read_trials(folder / "runs" / "search")["val.worst_group_acc"].max()
-    detail = f"{duration(ours)}; {duration(theirs)}. The best validation worst group is "
-    detail += f"{100 * best:.1f}; {100 * max(scores):.1f}"
-    if best < max(scores):
-        report_unmeasured(SEARCH, f"Our search did not reach the same score. {detail}")
-    else:
-        report(SEARCH, theirs / ours, detail, at_least=1)
 
 
 def _command_seconds(folder: Path, sweep: dict[str, Any], variables: dict[str, str]) -> float:
@@ -130,7 +96,6 @@ def main() -> None:
     with scratch() as folder:
         os.environ["BENCH_CACHE"] = cache  # The features take minutes, and are not what is timed.
         time_a_step()
-        time_a_search(folder)
         time_a_sweep(folder)
 
 

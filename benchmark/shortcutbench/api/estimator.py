@@ -76,16 +76,17 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         features, labels = torch.tensor(X), torch.tensor(codes)
         moments = self._scaling(features)
         features = features.sub_(moments.mean).div_(moments.scale).float()
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
         clusters = None if keep_together is None else _clusters(keep_together)
 
-        names, found = self._attributes(features, labels, attributes, clusters, rng)
+        names, found = self._attributes(features, labels, attributes, clusters, seed)
         groups = labels * len(names) + found
         self.groups_ = groups.numpy()
         self.group_names_ = [f"{label}_{name}" for label in self.classes_ for name in names]
         if attributes is not None:
             self._warn_of_small_groups()
         shares, classes = group_shares(groups, self.balance), len(self.classes_)
+        rng = np.random.default_rng(seed)
         head = fit_head(features, labels, classes, groups, shares, rng, clusters, self.penalty)
         parameters = moments.on_raw_features(head.parameters.double()).numpy()
         parameters = np.diff(parameters, axis=0) if classes == 2 else parameters
@@ -149,14 +150,14 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels: Tensor,
         attributes: ArrayLike | None,
         clusters: Tensor | None,
-        rng: np.random.Generator,
+        seed: int,
     ) -> tuple[list[str], Tensor]:
         """Their names, and each row's index into those."""
         self.fallback_ = ""
         if self.groups == "classes":
             return ["all"], torch.zeros_like(labels)
         if attributes is None:
-            found = infer_contexts(features, labels, rng, clusters)
+            found = infer_contexts(features, labels, np.random.default_rng([seed, 1]), clusters)
             self.fallback_ = found.fallback
             return ["all"] if found.fallback else ["easy", "hard"], found.hard.long()
         names, codes = _crossed(attributes)

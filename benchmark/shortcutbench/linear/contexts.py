@@ -94,7 +94,7 @@ def _class_remains(
 
 @dataclass(frozen=True)
 class _Mixtures:
-    """One at each rank that passes the tests. They vote with their posteriors."""
+    """One at each rank that passes the tests, if most do. They vote with their posteriors."""
 
     mean: Tensor
     axes: Tensor
@@ -112,7 +112,8 @@ class _Mixtures:
         points = ((features - mean) @ axes).double()
         widths = sorted({min(rank, len(deviations)) for rank in ranks} - {0})
         found = (_Mixture.fit(points[:, :r], deviations[:r], labels, classes) for r in widths)
-        return cls(mean, axes, [mixture for mixture in found if mixture])
+        passed = [mixture for mixture in found if mixture]
+        return cls(mean, axes, passed if len(passed) > len(widths) / 2 else [])
 
     def is_hard(self, features: Tensor, labels: Tensor) -> Tensor:
         hard = []

@@ -13,15 +13,15 @@ class Context(GroupSource):
     z = u[class] + v[context] + noise, with a context for each class. An example is hard if its
     context is another class's. The fit reads only train, and no attribute.
 
-    It falls back to the classes unless the factor passes BIC, most examples are in their class's
-    context, and a head can still tell the classes apart once the contexts are balanced.
+    It falls back to the classes unless, at most ranks, the factor passes BIC and goes with the
+    classes, and unless a head can still tell the classes apart once the contexts are balanced.
 
     This method is ours. It cannot tell a shortcut from a real cause of the label, and it needs
     hard examples in at least two classes.
     """
 
     name = "context"
-    version = 2
+    version = 3
     takes_steps = False
 
     ranks: tuple[PositiveInt, ...] = Field(default=(8, 16, 32), min_length=1)
