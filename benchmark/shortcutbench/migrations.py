@@ -40,6 +40,33 @@ def evaluator_state(values: Values) -> Values:
     return {"ties": dict.fromkeys(values["rules"])} | values
 
 
+def pack_state(values: Values, shapes: dict[str, Any]) -> Values:
+    """Format 2 held a pack's heads as the rows of one matrix. `shapes` are those of its stacks."""
+    if "tensors" not in values:
+        return values
+
+    def stacks(rows: Any) -> list[Any]:
+        parts = rows.split([shape[1:].numel() for shape in shapes.values()], dim=1)
+        return [
+            part.reshape(s).contiguous() for part, s in zip(parts, shapes.values(), strict=True)
+        ]
+
+    rows, sums, *moments = values["tensors"]
+    names = ("exp_avg", "exp_avg_sq") if moments[1:] else ("momentum_buffer",)
+    optimizer = {
+        n: dict(zip(names, own, strict=True)) | {"step": rows.new_tensor(values["step"])}
+        for n, own in enumerate(zip(*map(stacks, moments), strict=True))
+    }
+    model = dict(zip(shapes, stacks(rows), strict=True))
+    return values | {
+        "model": model,
+        "sums": sums,
+        "optimizer": optimizer,
+        "shared": {},
+        "trainer": {},
+    }
+
+
 def shared_examples(record: Path, fingerprint: str) -> Path:
     """A compact record of format 1 is RESULTS/NAME/trials/KEY, and keeps its labels elsewhere."""
     return record.resolve().parents[2] / "_examples" / f"{fingerprint}.parquet"

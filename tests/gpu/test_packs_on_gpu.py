@@ -10,7 +10,7 @@ import pytest
 from shortcutbench.stage import Context
 from shortcutbench.testing.harness import build_stages, train
 from shortcutbench.train.checkpoint import StoppedError
-from shortcutbench.train.packs.pack import pack_key
+from shortcutbench.train.packs.fitness import pack_key
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.stages import stages_of
 

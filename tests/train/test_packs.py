@@ -16,7 +16,7 @@ from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.recording import Recording, describe
 from shortcutbench.testing.harness import build_stages, same_weights, train
-from shortcutbench.train.packs.pack import pack_key
+from shortcutbench.train.packs.fitness import pack_key
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.sources.assignment import Assignment
 from shortcutbench.train.stages import stages_of

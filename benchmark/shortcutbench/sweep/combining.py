@@ -3,24 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from math import ceil
-from typing import TypeVar
 
 from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.recording import Recording
 from shortcutbench.train.checkpoint import pack_members
-from shortcutbench.train.packs.pack import pack_key
+from shortcutbench.train.packs.fitness import pack_key
 
 MIN_PACK, MAX_PACK = 6, 64
-"""Fewer trials are faster alone. More gain nothing, unless they share their batches."""
-SEED_PACK = 12
-"""So many trials with one seed stay together, so that their steps read only one batch."""
-MAX_LOGITS = 512
-"""Such trials may exceed `MAX_PACK`, up to so many logits for an example in all their heads."""
-
-T = TypeVar("T")
+"""Fewer trials are faster alone, and more gain nothing."""
+SEED_PACK = 16
+"""So many trials with one seed get packs of their own, whose steps read only one batch."""
 
 
 def combine(jobs: Sequence[Job], places: Callable[[ResourceRequest], int]) -> list[Job]:
@@ -59,30 +53,12 @@ def _new_packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
     by_seed = defaultdict(list)
     for job in jobs:
         by_seed[_work(job).trials[0].seed].append(job)
-    # Seeds with equally many trials can share a pack in which each still reads only one batch.
-    by_size = defaultdict(list)
-    for own in by_seed.values():
-        by_size[len(own) if len(own) >= SEED_PACK else 0].append(own)
-    classes = len(_work(jobs[0]).trials[0].card.classes)
-    most = max(MAX_PACK, MAX_LOGITS // classes)
-    for size, seeds in by_size.items():
-        pool = [*chain(*seeds)]
-        if len(pool) < MIN_PACK:
-            yield from ([job] for job in pool)
-            continue
-        count = min(max(1, places // len(by_size)), max(1, len(pool) // SEED_PACK))
-        if not size:
-            yield from _dealt(pool, max(count, ceil(len(pool) / MAX_PACK)))
-        elif size > most or count > len(seeds):
-            count = max(ceil(count / len(seeds)), ceil(size / most))
-            yield from (pack for own in seeds for pack in _dealt(own, count))
-        else:
-            count = max(count, ceil(len(seeds) / (most // size)))
-            yield from ([*chain(*some)] for some in _dealt(seeds, count))
-
-
-def _dealt(items: list[T], count: int) -> list[list[T]]:
-    return [items[start::count] for start in range(count)]
+    pools = [own for own in by_seed.values() if len(own) >= SEED_PACK]
+    pools.append([job for own in by_seed.values() if len(own) < SEED_PACK for job in own])
+    for pool in pools:
+        count = min(ceil(places * len(pool) / len(jobs)), len(pool) // (2 * MIN_PACK))
+        count = len(pool) if len(pool) < MIN_PACK else max(count, ceil(len(pool) / MAX_PACK))
+        yield from (pool[start::count] for start in range(count))
 
 
 def _joined(jobs: list[Job]) -> Job:

@@ -14,6 +14,7 @@ from shortcutbench.errors import DivergedError, InputError, summarize
 from shortcutbench.stage import Context, OnProgress, ShouldContinue, always_continue
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.train.checkpoint import StoppedError, stop_requested
+from shortcutbench.train.packs.stacking import CannotPackError
 
 SECONDS_BETWEEN_REPORTS = 1.0
 OUT_OF_MEMORY = (
@@ -30,6 +31,8 @@ class Failure:
     status: Literal["failed", "diverged"] = "failed"
     may_break_device: bool = False
     """After many of CUDA's errors, every later call in the same process fails too."""
+    is_of_pack: bool = False
+    """Whether the job's trials only have to be run one by one."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ class Job:
             self.work(
                 Context(self.request.device, throttled, self.checkpoint_seconds, should_continue)
             )
+        except CannotPackError as error:
+            return Failure(str(error), may_break_device="CUDA" in str(error), is_of_pack=True)
         except DivergedError as error:
             return Failure(str(error), traceback.format_exc(), status="diverged")
         except InputError as error:

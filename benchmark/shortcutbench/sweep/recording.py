@@ -44,7 +44,7 @@ from shortcutbench.sweep.reselection import OF_TRAINING, evaluations_of, keep_we
 from shortcutbench.sweep.upkeep import is_due
 from shortcutbench.train.checkpoint import can_resume
 from shortcutbench.train.evaluator import KeptStep, Outcome, Snapshot
-from shortcutbench.train.packs.pack import bytes_in_pack
+from shortcutbench.train.packs.rehearsal import rehearse
 from shortcutbench.train.replay import replay
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.stages import all_stages_of
@@ -164,12 +164,15 @@ def _reselect(trial: Trial, record: Record, twin: Record, context: Context) -> b
 
 
 def _fitting(members: list[Member], device: str) -> list[list[Member]]:
-    """A pack that would not fit in this worker's memory trains in parts, one after another."""
+    """A pack that would not fit in this worker's memory trains in parts, one after another.
+
+    Raises a `CannotPackError` if its trials do not allow a pack.
+    """
     size = len(members)
     is_pack = size > 1 and not members[0][0].variants
     if not is_pack or _checkpoint(*zip(*members, strict=True)).exists():
         return [members] if members else []
-    parts = ceil(size / fitting_in_pack(bytes_in_pack(members[0][0], device)))
+    parts = ceil(size / fitting_in_pack(rehearse([trial for trial, _ in members], device)))
     return [members[n * size // parts : (n + 1) * size // parts] for n in range(parts)]
 
 

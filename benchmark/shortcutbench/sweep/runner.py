@@ -37,6 +37,7 @@ class Runner:
         self._mirror = mirror
         self._display = display
         self.failures: dict[str, Failure] = {}
+        self._unpacked: set[str] = set()
 
     def run(self, schedule: Schedule, folder: SweepFolder) -> None:
         self._schedule, self._folder = schedule, folder
@@ -66,6 +67,10 @@ class Runner:
         return self._searcher.should_continue(job.key, spent, score)
 
     def ended(self, job: Job, failure: Failure | None) -> None:
+        if failure and failure.is_of_pack:
+            logger.info("no pack for %s: %s. They train alone.", job.label, failure.message)
+            self._unpacked |= job.members.keys()
+            return
         for part in job.parts():
             self._end(part, failure)
         if self._mirror and job.key in self._folder.manifest.trials:
@@ -111,3 +116,6 @@ class Runner:
                 ready.append(job)
         if ready:
             self._backend.execute(combine(ready, self._backend.places), self)
+        if alone := [job for job in ready if job.key in self._unpacked]:
+            self._unpacked.clear()
+            self._backend.execute(alone, self)

@@ -1,4 +1,4 @@
-"""The check of a method that claims to pack. Its docstring is what it claims."""
+"""The check of a method in a pack. Its docstring is what it claims."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,35 +8,36 @@ from typing import Any
 import numpy as np
 
 from shortcutbench.errors import InputError
-from shortcutbench.testing.harness import TrainedTrial, train, train_together
+from shortcutbench.testing.harness import TrainedTrial, build_stages, train, train_together
 from shortcutbench.testing.plugin_under_test import (
-    ContractViolationError,
     NotApplicableError,
     PluginUnderTest,
     RefusedError,
     require,
 )
 from shortcutbench.testing.training_checks import other_values
-from shortcutbench.train.packs.pack import pack_key
+from shortcutbench.train.packs.fitness import pack_key
+from shortcutbench.train.packs.rehearsal import rehearse
+from shortcutbench.train.packs.stacking import CannotPackError
+from shortcutbench.train.stages import stages_of
 from shortcutbench.train.trial import Trial
 
 TOLERANCE = 1e-4
-REMEDY = "Keep to the limits on a packed `step` in docs/your-method.md, or remove `can_pack`."
 
 
 def packs(tested: PluginUnderTest) -> None:
-    """its trials train in a pack as they do alone, if it says that they can"""
-    if "can_pack" not in vars(type(tested.trial().method)):
-        raise NotApplicableError("it does not pack")
+    """its trials train in a pack as they do alone, if they form one"""
     trials = _pack_of(tested)
-    alone = [train(trial) for trial in trials]
+    build_stages(stage for trial in trials for stage in stages_of(trial))
     try:
+        rehearse(trials, "cpu")
         packed = train_together(trials)
-    except Exception as error:  # From the plugin's own code.
-        raise ContractViolationError(
-            f"it trains alone, but a pack fails with {tested.explain(error)}. {REMEDY}"
-        ) from error
-    require(all(map(_agree, alone, packed)), f"a pack gives other results. {REMEDY}")
+    except CannotPackError as cause:
+        raise NotApplicableError(f"it trains alone, since {cause}") from cause
+    require(
+        all(map(_agree, map(train, trials), packed)),
+        "a pack gives other results. Keep its state in attributes that start with `_`.",
+    )
 
 
 def _pack_of(tested: PluginUnderTest) -> list[Trial]:
@@ -45,9 +46,9 @@ def _pack_of(tested: PluginUnderTest) -> list[Trial]:
     try:
         key = pack_key(_head_trial(tested))
     except (InputError, RefusedError) as refusal:
-        raise NotApplicableError("it does not take a head on cached features") from refusal
+        raise NotApplicableError("it trains alone, since it takes no small model") from refusal
     if key is None:
-        raise NotApplicableError("it does not pack with these settings")
+        raise NotApplicableError("it trains alone")
     for name in (name for name, value in tested.instance if isinstance(value, float)):
         for value in other_values(tested, name):
             candidate = replace(changed, settings={**changed.settings, name: value})

@@ -139,6 +139,10 @@ class Loop:
         yield
         self._features = None
 
+    def inputs(self, split: str) -> Tensor:
+        """All of them at once, which suits only vectors."""
+        return (examples := self._whole(split)).batch(np.arange(len(examples))).inputs
+
     def features(self, split: str) -> Tensor:
         kept = {} if self._features is None else self._features
         if split not in kept:

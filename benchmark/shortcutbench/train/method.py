@@ -109,13 +109,6 @@ class Method(Plugin):
         It may rely only on the settings and the model, since an exported model calls it too.
         """
 
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        """Whether `step` can run under `torch.vmap`, with tensors for its numbers and its state.
-
-        The answer counts only for the class that gives it, and not for its subclasses.
-        """
-        return False
-
     def outputs(self, trainer: Trainer) -> Mapping[str, Tensor]:
         """As an earlier run: what the later one finds in `stage_outputs`, beside the `logits`."""
         return {}

@@ -6,7 +6,7 @@ from pathlib import Path
 from shortcutbench.errors import DivergedError
 from shortcutbench.stage import Context
 from shortcutbench.train.evaluator import Evaluator, OnEvaluation, Outcome
-from shortcutbench.train.packs.pack import run_pack
+from shortcutbench.train.packs.running import run_pack
 from shortcutbench.train.stages import data_of, start_loop
 from shortcutbench.train.trial import Trial
 from shortcutbench.train.variants import run_variants

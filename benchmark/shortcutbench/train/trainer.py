@@ -141,13 +141,16 @@ class Trainer:
 
         `loss(logits, batch)` gives a loss for each example, and may get any part of the batch.
         """
-        members = Membership.of(self.train._groups_on_host(batch), self.device)
+        members = self._membership(batch)
         logits, losses, gradients = self._gradients_by_group(batch, members, loss)
         logged = losses if loss is example_cross_entropy else example_cross_entropy(logits, batch)
         self._monitor.add_losses(batch.indices, logged)
         result = GroupGradients(members.groups, members.shares @ losses.detach(), gradients)
         self._solver_input = result.losses, result.gram
         return result
+
+    def _membership(self, batch: Batch) -> Membership:
+        return Membership.of(self.train._groups_on_host(batch), self.device)
 
     @property
     def _strategy_name(self) -> str | None:

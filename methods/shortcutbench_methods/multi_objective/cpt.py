@@ -29,7 +29,6 @@ from shortcutbench_methods.controlling_vector import ControllingVector, in_group
 from shortcutbench_methods.inactivity import warn_of_misses
 from shortcutbench_methods.multi_objective.conditioning import NAME, Coefficients, Line, move_to
 from shortcutbench_methods.multi_objective.simplex import (
-    MAX_ENUMERATED_ON_CPU,
     MAX_WEIGHTS,
     Solution,
     maximize,
@@ -94,9 +93,6 @@ class CPT(Method):
         if len({*conditioned.variants().values}) < line.points:
             raise SettingError("c", "its ends are too close for so many points. Move them apart.")
         return cast(Self, conditioned)
-
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return sampler.name == "every_group" and len(data.train_groups) <= MAX_ENUMERATED_ON_CPU
 
     def setup(self, trainer: Trainer) -> None:
         self._c = torch.tensor(self.c, dtype=torch.float64, device=trainer.device)

@@ -1,4 +1,4 @@
-from shortcutbench import DataCard, Method, Sampler
+from shortcutbench import Method, Sampler
 
 
 class Balanced(Method):
@@ -11,6 +11,3 @@ class Balanced(Method):
     name = "balanced"
     citation = "Idrissi, Arjovsky, Pezeshki and Lopez-Paz, CLeaR 2022, arXiv 2110.14503"
     sampler = Sampler(name="balanced")
-
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return True

@@ -1,4 +1,4 @@
-from shortcutbench import DataCard, Method, Sampler
+from shortcutbench import Method
 
 
 class ERM(Method):
@@ -6,6 +6,3 @@ class ERM(Method):
 
     name = "erm"
     citation = "Vapnik, Statistical Learning Theory, 1998"
-
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return True

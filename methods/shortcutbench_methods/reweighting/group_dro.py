@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from shortcutbench import Batch, DataCard, Method, Sampler, Trainer, group_means
+from shortcutbench import Batch, Method, Sampler, Trainer, group_means
 
 Form = Literal["exponentiated", "argmax"]
 
@@ -37,9 +37,6 @@ class GroupDRO(Method):
 
     def unused(self) -> set[str]:
         return {"eta", "adjustment"} if self.form == "argmax" else set()
-
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return True
 
     def setup(self, trainer: Trainer) -> None:
         self._bonus = size_bonus(trainer.train.groups.bincount(), self.adjustment)

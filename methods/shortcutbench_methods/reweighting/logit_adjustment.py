@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shortcutbench import Batch, Classifier, DataCard, Method, Sampler, Trainer
+from shortcutbench import Batch, Classifier, DataCard, Method, Trainer
 
 ETAS = {"choice": [0.8, 1.0, 1.25]}
 """Only 1 removes the prior exactly, and a few draws from a range would miss it."""
@@ -37,9 +37,6 @@ class LogitAdjustment(Method):
     def adapt(self, model: Classifier, data: DataCard) -> None:
         self._classes = len(data.classes)
 
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return True
-
     def setup(self, trainer: Trainer) -> None:
         self._shares = class_priors(trainer.train.labels, self._classes)
 
@@ -55,9 +52,6 @@ class ByGroup(LogitAdjustment):
     """A class of its own, since a method declares whether it reads groups."""
 
     needs_groups = True
-
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return True
 
     def setup(self, trainer: Trainer) -> None:
         train = trainer.train

@@ -3,7 +3,7 @@ from typing import Literal
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shortcutbench import Batch, DataCard, Method, Sampler, Trainer
+from shortcutbench import Batch, Method, Trainer
 
 
 class Upweight(Method):
@@ -25,9 +25,6 @@ class Upweight(Method):
     """What the weights average 1 over. `groups` is SubpopBench's, and makes the loss smaller."""
 
     _weights: Tensor
-
-    def can_pack(self, data: DataCard, sampler: Sampler) -> bool:
-        return True
 
     def setup(self, trainer: Trainer) -> None:
         self._weights = inverse_size_weights(trainer.train.groups.bincount())

@@ -47,5 +47,5 @@ def granted(group_labels: Tensor | None) -> Tensor:
 def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """The mean of per-example `values` in each of `count` groups, and 0 in an absent one."""
     means = torch.zeros(count, dtype=values.dtype, device=values.device)
-    sizes = means.index_add(0, groups, torch.ones_like(values))
-    return means.index_add(0, groups, values) / sizes.clamp(min=1)
+    sizes = means.scatter_add(0, groups, torch.ones_like(values))
+    return means.scatter_add(0, groups, values) / sizes.clamp(min=1)

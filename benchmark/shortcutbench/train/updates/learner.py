@@ -1,7 +1,7 @@
 """A model with its optimiser."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -33,8 +33,13 @@ class Learner:
 
     @cached_property
     def _optimizer(self) -> torch.optim.Optimizer:
-        """A packed trial never needs its own, and a process's first takes a second to make."""
-        return _build_optimizer(self._parameters, self._recipe)
+        """A packed trial never needs its own."""
+        parameters, recipe = self._parameters, self._recipe
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1], "full_decay": decay_of(recipe, 2)},
+            {"params": [p for p in parameters if p.ndim <= 1], "full_decay": decay_of(recipe, 1)},
+        ]
+        return make_optimizer(groups, recipe)
 
     def forward(self, inputs: Tensor) -> Output:
         return self.strategies.forward(inputs)
@@ -92,15 +97,14 @@ class Learner:
         self._optimizer.zero_grad()
 
 
-def _build_optimizer(parameters: Sequence[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
-    # As is usual with AdamW, biases and normalisation scales do not decay there.
-    vector_decay = 0.0 if recipe.optimizer == "adamw" else recipe.weight_decay
-    groups = [
-        {"params": [p for p in parameters if p.ndim > 1], "full_decay": recipe.weight_decay},
-        {"params": [p for p in parameters if p.ndim <= 1], "full_decay": vector_decay},
-    ]
+def decay_of(recipe: Recipe, dimensions: int) -> float:
+    """As is usual with AdamW, biases and normalisation scales do not decay there."""
+    return 0.0 if recipe.optimizer == "adamw" and dimensions <= 1 else recipe.weight_decay
+
+
+def make_optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
+    """It decays no weight until its groups say so."""
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, recipe.lr, momentum=recipe.momentum)
-    return (torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW)(
-        groups, recipe.lr, fused=True
-    )
+    kind = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
+    return kind(groups, recipe.lr, weight_decay=0, fused=True)

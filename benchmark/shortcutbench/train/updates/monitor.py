@@ -21,19 +21,19 @@ class Monitor:
         self.groups = torch.tensor(np.where(groups >= 0, groups, len(names)), device=device)
         columns = len(names) + bool((groups < 0).any())
         self.sums = torch.zeros(3, columns, dtype=torch.float64, device=device)
-        self._losses, self._examples, self._weights = self.sums
+        """Of the losses, the examples and the weights."""
 
     def add_losses(self, indices: Tensor, losses: Tensor) -> None:
         groups, losses = self.groups[indices], losses.detach().double()
-        self._losses.index_add_(0, groups, losses)
-        self._examples.index_add_(0, groups, torch.ones_like(losses))
+        self.sums[0].scatter_add_(0, groups, losses)
+        self.sums[1].scatter_add_(0, groups, torch.ones_like(losses))
 
     def add_weights(self, weights: Tensor, groups: Tensor | None) -> None:
         weights = weights.detach().to(self.sums)
         if groups is None:
-            self._weights += weights
+            self.sums[2].add_(weights)
         else:
-            self._weights.index_add_(0, groups, weights)
+            self.sums[2].scatter_add_(0, groups, weights)
 
     def flush(self) -> dict[str, float]:
         """The means since the last call. Without reported weights, groups weigh their share."""

@@ -1,0 +1,63 @@
+"""The trials' models as one, whose tensors are stacks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from shortcutbench.models.classifier import Classifier
+from shortcutbench.train.packs.stacking import Stacked, Trained, is_plain
+
+T = TypeVar("T")
+
+ROWS_AT_ONCE = 1024
+
+
+class PackedModel(nn.Module):
+    """Each trial's own model holds views of the stacks, and so is always up to date."""
+
+    def __init__(self, models: Sequence[Classifier]) -> None:
+        super().__init__()
+        Stacked.of([_plain_attributes(model) for model in models])  # They must be equal.
+        self.model = deepcopy(models[0])
+        tensors = [dict((*own.named_parameters(), *own.named_buffers())) for own in models]
+        self.stacks = Stacked.of(
+            [{n: t.detach() for n, t in own.items()} for own in tensors]
+        ).tensors
+        for index, own in enumerate(tensors):
+            for name, tensor in own.items():
+                tensor.data = self.stacks[name][index]
+        self.trainable = [self.stacks[name].requires_grad_() for name in self.model.trainable]
+
+    def forward(self, function: Callable[[], T]) -> T:
+        return function()
+
+    def holding(self, tensors: Mapping[str, Tensor], function: Callable[[], T]) -> T:
+        """Under `vmap`: call it while `model` has one trial's tensors."""
+        self.model.trainable = {name: tensors[name] for name in self.model.trainable}  # type: ignore[misc]
+        for tensor in self.model.trainable.values():
+            tensor.__class__ = Trained
+        return functional_call(self, {f"model.{n}": t for n, t in tensors.items()}, (function,))
+
+    @torch.no_grad()
+    def logits(self, stacks: Mapping[str, Tensor], inputs: Tensor) -> Tensor:
+        """Of shape (models, examples, classes), in evaluation mode."""
+        of_all = torch.vmap(
+            lambda own, rows: functional_call(self.model, own, rows).logits, (0, None)
+        )
+        self.model.eval()
+        parts = [of_all(stacks, rows) for rows in inputs.split(ROWS_AT_ONCE)]
+        self.model.train()
+        return torch.cat(parts, dim=1)
+
+
+def _plain_attributes(model: Classifier) -> dict[str, object]:
+    return {
+        f"{path}.{name}": value
+        for path, module in model.named_modules()
+        for name, value in vars(module).items()
+        if is_plain(value)
+    }
