@@ -42,11 +42,9 @@ VIOLATIONS = [
     ("forgets", "resumes", "it ends differently. A checkpoint cannot hold _seen."),
     ("counts_in_a_module", "resumes", "but not in its plain attributes"),
     ("late_optimizer", "resumes", "Make it in `setup`"),
-    ("reads_the_split", "packs", "it trains alone, but a pack fails with AttributeError"),
-    ("branches", "packs", "a pack fails with RuntimeError"),
-    ("counts_on_the_host", "packs", "a pack gives other results"),
+    ("keeps_a_global", "packs", "a pack gives other results"),
     ("rewires", "reloads", "predicts otherwise"),
-    ("assumes_pixels", "works_on_texts", "(FILE, line 179)"),
+    ("assumes_pixels", "works_on_texts", "(FILE, line 157)"),
     ("thaws", "leaves_frozen_parts", "changed, and no record would hold that"),
     ("mixes", "allows_micro_batches", "they give other weights"),
     ("variance", "survives_scarce_groups", "not finite"),
@@ -105,9 +103,10 @@ def test_an_installed_plugin_keeps_the_contract(tested, kind, name, setting):
         refused = ["texts"] * for_images + ["vectors"] * (for_images or name == "pretrained")
         expected = [f"it does not take {inputs}" for inputs in refused]
         expected += ["it has none"] * (not plugin.search_space)
-        expected += ["it does not pack"] * (name not in PACKED or "between" in setting)
         skipped = [result.cause for result in found if result.status == "skipped"]
-        assert [cause for cause in skipped if "no numbers" not in cause] == expected
+        alone = [cause for cause in skipped if cause.startswith("it trains alone")]
+        assert not (alone and name in PACKED and "between" not in setting), alone
+        assert [c for c in skipped if "no numbers" not in c and c not in alone] == expected
 
 
 @pytest.mark.parametrize("name", ["weigher", "added_weigher", "centred", "tempered"])

@@ -88,39 +88,17 @@ class LateOptimizer(Method):
         self._optimizer.step()
 
 
-class ReadsTheSplit(Method):
-    name = "reads_the_split"
+class KeepsAGlobal(Method):
+    name = "keeps_a_global"
 
-    def can_pack(self, data, sampler):
-        return True
-
-    def loss(self, trainer, batch):
-        return super().loss(trainer, batch) * len(batch) / len(trainer.train)
-
-
-class Branches(Method):
-    name = "branches"
-
-    scale: float = 1.0
-
-    def can_pack(self, data, sampler):
-        return True
+    def setup(self, trainer):
+        LAST_DRAW[:] = [trainer.rng("late").random()]
 
     def loss(self, trainer, batch):
-        return super().loss(trainer, batch) * (self.scale if self.scale > 0 else 1)
+        return super().loss(trainer, batch) * (LAST_DRAW[0] if trainer.step > 2 else 1)
 
 
-class CountsOnTheHost(Method):
-    name = "counts_on_the_host"
-
-    _steps: int = 0
-
-    def can_pack(self, data, sampler):
-        return True
-
-    def loss(self, trainer, batch):
-        self._steps += 1
-        return super().loss(trainer, batch) / self._steps
+LAST_DRAW = []
 
 
 class Undeclared(Method):

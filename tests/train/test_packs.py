@@ -8,9 +8,12 @@ from unittest.mock import patch
 import pytest
 
 from commands import plan
+from shortcut_table import write_table_sweep
+from shortcutbench import read_trials
 from shortcutbench.errors import DivergedError
 from shortcutbench.records.record import Record
 from shortcutbench.stage import Context
+from shortcutbench.sweep import combining
 from shortcutbench.sweep.combining import _joined, combine
 from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
@@ -21,6 +24,7 @@ from shortcutbench.train.run import run_trials
 from shortcutbench.train.sources.assignment import Assignment
 from shortcutbench.train.stages import stages_of
 
+PLUGINS = Path(__file__).parents[1] / "support" / "packed_methods.py"
 RATES = "lr: {grid: [0.01, 0.05]}, weight_decay: {grid: [0, 0.1]}"
 METHODS = [
     ("erm", "optimizer: sgd", [0, 1]),
@@ -37,12 +41,13 @@ METHODS = [
 
 @pytest.fixture
 def planned(sweep_file):
-    def make(method, recipe="momentum: 0.9", seeds=(0, 1), rates=RATES):
+    def make(method, recipe="momentum: 0.9", seeds=(0, 1), rates=RATES, tuning="head"):
         block = f"{{steps: 8, eval_every: 4, batch_size: 300, {rates}, {recipe}}}"
         text = f"method: {method}\ntrain: {block}\nseeds: {[*seeds]}"
-        trials = [*plan(sweep_file(text)).trials.values()]
+        settings = {"model.tuning": tuning}
+        trials = [*plan(sweep_file(text), settings).trials.values()]
         assert len({*map(pack_key, trials)} - {None}) == 1
-        build_stages(stages_of(trials[0]))
+        build_stages(stage for trial in trials for stage in stages_of(trial))
         return trials
 
     return make
@@ -123,13 +128,47 @@ def test_a_sweep_packs_by_itself_and_keeps_a_record_for_each(sweep, sweep_file, 
     assert not [*Path("runs").rglob("*checkpoint.safetensors")]
 
 
-@pytest.mark.parametrize("method", ["upweight", "group_dro", "cpt"])
-def test_seeds_that_each_read_one_batch_agree_with_seeds_that_take_turns(planned, method):
-    trials = sorted(planned(method), key=lambda trial: trial.seed)
-    mixed = [trials[n // 2 + n % 2 * 4] for n in range(8)]
-    expected = {t.key: last(o).logits["test"] for t, o in zip(mixed, packed(mixed)[0], strict=True)}
-    for trial, outcome in zip(trials, packed(trials)[0], strict=True):
-        assert last(outcome).logits["test"] == pytest.approx(expected[trial.key], abs=1e-4)
+def test_an_adapter_with_batch_norm_packs(planned):
+    trials = planned(
+        "cpt", "momentum: 0", rates="lr: {grid: [0.01, 0.05]}", tuning="feature_adapter"
+    )
+    found, alone = packed(trials)[0][-1], train(trials[-1]).outcome
+    assert last(found).logits["test"] == pytest.approx(last(alone).logits["test"], abs=1e-3)
+
+
+def small_networks(sweep, monkeypatch, method):
+    """Six trials in a pack, if they form one, and then alone."""
+    model = {"backbone": {"name": "mlp", "widths": [8]}, "tuning": "full"}
+    recipe = {"steps": 12, "eval_every": 4, "lr": {"grid": [0.01, 0.02, 0.03]}}
+    file = write_table_sweep(
+        train=recipe, model=model, method=method, seeds=[0, 1], plugins=[str(PLUGINS)]
+    )
+    done = sweep(file)
+    monkeypatch.setattr(combining, "MIN_PACK", 7)
+    assert done.code == sweep(file, "--out", "alone").code == 0, done.err
+    found, alone = map(read_trials, ("runs/table", "alone"))
+    numbers = alone.filter(regex=r"loss$|^events|^measures").columns
+    assert found[numbers].to_numpy() == pytest.approx(alone[numbers].to_numpy(), abs=1e-4)
+    return {*found.pack_size}, done.err
+
+
+@pytest.mark.parametrize("method", ["cpt", "penalised", "counting", "two_updates"])
+def test_any_step_that_allows_it_packs_a_small_network(sweep, monkeypatch, method):
+    assert small_networks(sweep, monkeypatch, method)[0] == {6}
+
+
+@pytest.mark.parametrize(
+    ("method", "cause"),
+    [
+        ("branching_late", "data-dependent control flow"),
+        ("noisy", "its trials have different seeds"),
+        ("listing", "_seen is neither a tensor"),
+        ("hooked", "its steps give other weights there"),
+    ],
+)
+def test_the_trials_of_any_other_step_train_alone(sweep, monkeypatch, method, cause):
+    sizes, log = small_networks(sweep, monkeypatch, method)
+    assert (sizes, cause in log) == ({1}, True), log
 
 
 def jobs_of(sweep_file, rates, seeds):
@@ -149,12 +188,12 @@ def jobs_of(sweep_file, rates, seeds):
         (2, 2, 1, [(1, 1)] * 4),
         (3, 3, 8, [(9, 3)]),
         (12, 4, 1, [(48, 4)]),
-        (12, 3, 2, [(24, 2), (12, 1)]),
+        (12, 3, 2, [(18, 3)] * 2),
         (24, 2, 16, [(12, 1)] * 4),
-        (90, 3, 1, [(180, 2), (90, 1)]),
+        (90, 1, 1, [(45, 1)] * 2),
     ],
 )
-def test_packs_fill_the_places_and_keep_each_seed_whole(sweep_file, rates, seeds, places, shapes):
+def test_packs_fill_the_places_and_part_large_seeds(sweep_file, rates, seeds, places, shapes):
     packs = [
         job.work.trials for job in combine(jobs_of(sweep_file, rates, seeds), lambda _: places)
     ]
@@ -187,11 +226,9 @@ def test_a_pack_runs_on_the_groups_that_a_source_really_gave(planned):
     assert [len(outcome.seen.card.train_groups) for outcome in outcomes] == [2] * 4
 
 
-def test_what_cannot_be_batched_trains_alone(trial):
+def test_a_model_that_reads_pixels_and_a_method_with_its_own_plan_are_not_tried(trial):
     assert pack_key(trial("cpt"))
-    subclass = trial({"name": "sample_paced", "brake": "brake"})
-    others = [subclass, trial("cpt", train__sampler="natural"), trial("erm", "feature_adapter")]
-    assert [*map(pack_key, others)] == [None] * 3
+    assert [*map(pack_key, [trial("subsample"), trial("erm", "bitfit")])] == [None] * 2
 
 
 def test_a_pack_whose_members_began_again_elsewhere_keeps_whole_histories(sweep_file):

@@ -13,6 +13,8 @@ from shortcutbench.train.packs.fitness import pack_key
 
 MIN_PACK, MAX_PACK = 6, 64
 """Fewer trials are faster alone, and more gain nothing."""
+PACK_COST = 2
+"""In single steps, what a shared step takes beside its trials' own parts."""
 SEED_PACK = 16
 """So many trials with one seed get packs of their own, whose steps read only one batch."""
 
@@ -68,7 +70,9 @@ def _joined(jobs: list[Job]) -> Job:
     work = Recording(trials, (*(_work(job).records[0] for job in jobs),))
     others = f"{len(jobs) - 1} more {'variants' if trials[0].variants else 'in its pack'}"
     members = {job.key: job.label for job in jobs}
-    return replace(jobs[0], label=f"{jobs[0].label}, and {others}", work=work, members=members)
+    label = f"{jobs[0].label}, and {others}"
+    steps = jobs[0].light_steps * (PACK_COST + len(jobs) / MIN_PACK)
+    return replace(jobs[0], label=label, work=work, members=members, light_steps=steps)
 
 
 def _work(job: Job) -> Recording:

@@ -1,6 +1,7 @@
 """A job is one stage or one trial: a plain function that can run here or in a Ray worker."""
 
 import gc
+import math
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -47,6 +48,8 @@ class Job:
     """Whether it asks after each evaluation if it should go on."""
     members: Mapping[str, str] = field(default_factory=dict)
     """If it runs several trials: their labels, by key. Its own key is the first one's."""
+    light_steps: float = math.inf
+    """About how many steps it takes, if they are so light that it needs no worker."""
 
     def parts(self) -> list["Job"]:
         parts = self.members or {self.key: self.label}

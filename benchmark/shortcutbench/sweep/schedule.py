@@ -1,12 +1,14 @@
 """What a sweep still has to do, in waves: each stage comes before all that needs it."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass, replace
 
 from shortcutbench.config.resources import Resources
 from shortcutbench.inputs.features import FeatureStage
+from shortcutbench.inputs.stage import InputStage
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.naming.labels import trial_names
 from shortcutbench.stage import Stage
@@ -15,7 +17,12 @@ from shortcutbench.sweep.plan import Plan
 from shortcutbench.sweep.recording import Recording
 from shortcutbench.sweep.reselection import find_twins
 from shortcutbench.sweep.upkeep import is_due
-from shortcutbench.train.stages import stages_of
+from shortcutbench.train.packs.fitness import has_light_steps
+from shortcutbench.train.stages import EarlierRunStage, stages_of
+from shortcutbench.train.trial import Trial
+
+SETUP_STEPS = 100
+"""A job's setup, evaluations and record take about as long as so many light steps."""
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +81,8 @@ def schedule(
             workers = min(stage.max_workers, plan.machine.workers(asked))
             request = plan.machine.request(asked, max(workers, widths[_depth(stage)]))
             first = Job(key, stage.label, request, stage.build, checkpoint_seconds)
+            if resources == Resources() and not request.gpus:
+                first = replace(first, light_steps=_light_steps_of_stage(stage))
             others = [
                 replace(first, key=f"{key}+{n}", label=f"{stage.label}, worker {n} of {workers}")
                 for n in range(2, workers + 1)
@@ -93,9 +102,28 @@ def schedule(
         is_light = isinstance(trial.inputs, FeatureStage)
         request = plan.machine.request(plan.settings[key].resources, size, is_light)
         work = Recording((trial,), (record,), twins.get(key))
-        trials.append(Job(key, names[key], request, work, checkpoint_seconds, key in prunable))
+        job = Job(key, names[key], request, work, checkpoint_seconds, key in prunable)
+        # A sweep that sets its resources, or stops trials early, counts on workers.
+        if plan.settings[key].resources == Resources() and not (request.gpus or job.is_prunable):
+            job = replace(job, light_steps=_light_steps(trial))
+        trials.append(job)
     all_stages = sorted((stage for stage, _ in stages.values()), key=_depth)
     return Schedule(waves[0], waves[1:], trials, needs, names, all_stages)
+
+
+def _light_steps(trial: Trial) -> float:
+    if not has_light_steps(trial):
+        return math.inf
+    recipe, examples = trial.recipe, trial.card.loaded_sizes["train"]
+    steps = recipe.steps or (recipe.epochs or 0) * examples / recipe.batch_size
+    return SETUP_STEPS + steps * trial.method.takes_steps
+
+
+def _light_steps_of_stage(stage: Stage) -> float:
+    if isinstance(stage, EarlierRunStage):
+        return _light_steps(stage.trial)
+    is_of_vectors = isinstance(stage, InputStage) and stage.card.modality == "vectors"
+    return SETUP_STEPS if is_of_vectors else math.inf
 
 
 def _depth(stage: Stage) -> int:

@@ -11,6 +11,7 @@ from unittest import mock
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.files import TEMPORARY, scratch_folder
 from shortcutbench.sweep.backends.base import Backend
+from shortcutbench.sweep.backends.quick import QuickJobs
 from shortcutbench.sweep.backends.ray_session import configure_ray, ray_session
 from shortcutbench.sweep.jobs import Job, Listener
 from shortcutbench.sweep.signals import raise_if_stopping
@@ -24,10 +25,11 @@ logger = logging.getLogger(__name__)
 
 
 class LocalRay(Backend):
-    """It starts with the first job, so a sweep with nothing to do never waits for it."""
+    """It starts with the first job that is worth it, so a short sweep never waits for it."""
 
     def __init__(self) -> None:
         super().__init__()
+        self._quick: QuickJobs | None = QuickJobs()
         if (ray := sys.modules.get("ray")) and (
             ray.is_initialized() or ray._private.ray_constants.ENABLE_RAY_CLUSTER
         ):
@@ -42,8 +44,11 @@ class LocalRay(Backend):
         os.environ.setdefault("RAY_worker_niceness", "0")
 
     def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
+        if self._quick and not (jobs := self._quick.run(jobs, listener)):
+            return
         from shortcutbench.sweep.backends.tune import run_with_tune
 
+        self._quick = None
         run_with_tune(self._started_in, jobs, listener)
 
     @cached_property

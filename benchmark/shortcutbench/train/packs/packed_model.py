@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -23,6 +24,9 @@ class PackedModel(nn.Module):
         super().__init__()
         Stacked.of([_plain_attributes(model) for model in models])  # They must be equal.
         self.model = deepcopy(models[0])
+        for layer in self.model.modules():
+            if type(layer).forward is nn.Linear.forward:
+                vars(layer).setdefault("forward", partial(_linear, layer))
         tensors = [dict((*own.named_parameters(), *own.named_buffers())) for own in models]
         self.stacks = Stacked.of(
             [{n: t.detach() for n, t in own.items()} for own in tensors]
@@ -52,6 +56,13 @@ class PackedModel(nn.Module):
         parts = [of_all(stacks, rows) for rows in inputs.split(ROWS_AT_ONCE)]
         self.model.train()
         return torch.cat(parts, dim=1)
+
+
+def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    """In this order, the layers that read one batch make one matrix product."""
+    if inputs.ndim != 2 or layer.bias is None:
+        return nn.Linear.forward(layer, inputs)
+    return (layer.weight @ inputs.T + layer.bias[:, None]).T
 
 
 def _plain_attributes(model: Classifier) -> dict[str, object]:
