@@ -1,102 +1,82 @@
-"""Packed trials on cached features of Waterbirds: a step, and a whole sweep.
+"""Small trials in a pack, against the same trials alone. It needs no download."""
 
-It needs Waterbirds in BENCH_DATA. The comparison with the first release needs a git checkout.
-"""
-
-import io
-import os
-import subprocess
-import sys
-import tarfile
-import tomllib
+import time
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-from measure import cpu_time_of_children, duration, interleaved, report, report_unmeasured
-from ruamel.yaml import YAML
+import numpy as np
+import pandas as pd
+from measure import duration, interleaved, report
 from workloads import ENDLESS, planned, repeated, scratch, stepper
 
-from shortcutbench.files import cache_folder
-from shortcutbench.testing.harness import quiet_context
+from shortcutbench import run_sweep
 from shortcutbench.train.packs.pack import Pack
-from shortcutbench_datasets.waterbirds import Waterbirds
+from shortcutbench.train.stages import start_loop
 
-RELEASE = "7b5c143"
-MODEL = {"backbone": "timm:resnet18.a1_in1k", "image_size": 160, "tuning": "head"}
-SHARED: dict[str, Any] = {"dataset": "waterbirds", "model": MODEL}
-RECIPE: dict[str, Any] = {"steps": 600, "batch_size": 128, "lr": 0.01}
-VECTORS = [[a, 1, 1, b] for a, b in product([1, 1.5, 2, 4], repeat=2)]
-RATES, SEEDS = [0.001, 0.003, 0.01, 0.03], [0, 1, 2, 3]
-STEP = "A CPT step in a pack of 64, for each trial"
-SWEEP = f"A warm sweep of 256 trials: faster than commit {RELEASE}"
+ROWS, COLUMNS = 6000, 20
+RATES, SEEDS = np.geomspace(1e-4, 1e-2, 16).round(6).tolist(), [0, 1, 2]
+MODEL = {"backbone": {"name": "mlp", "widths": [64, 32]}, "tuning": "full"}
+RECIPE: dict[str, Any] = {"batch_size": 64, "optimizer": "adam", "lr": 1e-3}
+STEPS = 1000
+TARGET = 6
+OWN_METHOD = """
+from shortcutbench import Method
+
+class Squared(Method):
+    name = "squared"
+
+    def loss(self, trainer, batch):
+        return super().loss(trainer, batch) ** 2
+"""
 
 
-def time_a_step() -> None:
-    recipe = RECIPE | ENDLESS | {"clip_norm": None}
-    first = planned(**SHARED, method="cpt", train=recipe)
-    methods = [first.method.model_copy(update={"c": (*c,)}) for c in VECTORS]
+def write_table(folder: Path) -> dict[str, Any]:
+    random = np.random.default_rng(0)
+    label = random.integers(2, size=ROWS)
+    frame = pd.DataFrame(random.normal(size=(ROWS, COLUMNS)) + 0.2 * label[:, None])
+    site = np.where(random.random(ROWS) < 0.8, label, 1 - label)
+    frame.add_prefix("x").assign(label=label, site=site).to_csv(folder / "table.csv", index=False)
+    path = str(folder / "table.csv")
+    return {"name": "table", "path": path, "features": ["x*"], "attribute": "site"}
+
+
+def time_a_step(what: str, **settings: Any) -> None:
+    first = planned(model=MODEL, train=RECIPE | ENDLESS, **settings)
     recipes = [first.recipe.model_copy(update={"lr": lr}) for lr in RATES]
-    trials = [replace(first, method=m, recipe=r) for m, r in product(methods, recipes)]
-    pack = Pack(trials, quiet_context(), [print] * len(trials))
-    steps = {"packed": repeated(pack.take_step, 40), "alone": repeated(stepper(trials[0]), 40)}
+    trials = [replace(first, recipe=recipe, seed=seed) for recipe in recipes for seed in SEEDS]
+    pack = Pack([start_loop(trial, "cpu") for trial in trials])
+    steps = {"packed": repeated(pack.take_step, 40), "alone": repeated(stepper(first), 40)}
     packed, alone = interleaved(steps, rounds=5).values()
-    detail = f"{len(trials) * (alone / packed):.1f} times faster than alone"
-    report(STEP, 1000 * packed.median / 40 / len(trials), detail, at_most=0.12, unit=" ms")
+    detail = f"{duration(packed.median / 40 / len(trials))}; {duration(alone.median / 40)}"
+    what = f"A step of {what} in a pack of {len(trials)} MLPs: faster than alone"
+    report(what, len(trials) * (alone / packed), detail, at_least=TARGET)
 
 
-def time_a_sweep(folder: Path) -> None:
-    """Ours is timed before and after the release, since a machine's speed drifts."""
-    one = SHARED | {"method": "cpt", "train": {"steps": 1}, "resources": {"cpus": 1, "gpus": 0}}
-    method, recipe = {"name": "cpt", "c": {"grid": VECTORS}}, RECIPE | {"lr": {"grid": RATES}}
-    every = one | {"method": method, "train": recipe, "seeds": SEEDS}
-    before = _command_seconds(folder / "before", every, {})
-    root = Path(__file__).parents[1]
-    archive = subprocess.run(["git", "-C", root, "archive", RELEASE], capture_output=True)
-    if archive.returncode:
-        report_unmeasured(SWEEP, f"It needs that commit. Ours took {duration(before)}")
-        return
-    variables = {"PYTHONPATH": _unpack(archive.stdout, folder / "release")}
-    _command_seconds(folder / "warm_up", one, variables)  # Its own features and bytecode.
-    theirs = _command_seconds(folder / "theirs", every, variables)
-    ours = (before + _command_seconds(folder / "after", every, {})) / 2
-    report(SWEEP, theirs / ours, f"{duration(ours)}; {duration(theirs)}", at_least=8)
+def time_whole_trials(folder: Path, dataset: dict[str, Any]) -> None:
+    """With their setups, evaluations and records. Three trials alone stand for all."""
 
+    def seconds_each(name: str, rates: list[float]) -> float:
+        recipe = RECIPE | {"steps": STEPS, "lr": {"grid": rates}}
+        sweep = {"dataset": dataset, "model": MODEL, "train": recipe, "method": "erm"}
+        sweep |= {"seeds": SEEDS, "resources": {"cpus": 1, "gpus": 0}}
+        started, store = time.process_time(), f"sqlite:///{folder / 'mlflow.db'}"
+        trials = run_sweep(sweep, out=folder / name, inline=True, tracking_uri=store)
+        return (time.process_time() - started) / len(trials)
 
-def _command_seconds(folder: Path, sweep: dict[str, Any], variables: dict[str, str]) -> float:
-    folder.mkdir()
-    YAML().dump(sweep, folder / "sweep.yaml")
-    command = [sys.executable, "-m", "shortcutbench", "sweep", "sweep.yaml", "--inline"]
-    started = cpu_time_of_children()
-    subprocess.run(command, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
-    return cpu_time_of_children() - started
-
-
-def _unpack(archive: bytes, folder: Path) -> str:
-    """A path on which that code, with its own entry points, comes before the installed one."""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-    (info := folder / "benchmark" / "shortcutbench-0.dist-info").mkdir()
-    (info / "METADATA").write_text(f"Name: shortcutbench\nVersion: {project['version']}\n")
-    groups = (
-        "\n".join([f"[{group}]", *map(" = ".join, entries.items())])
-        for group, entries in project["entry-points"].items()
-    )
-    (info / "entry_points.txt").write_text("\n".join(groups))
-    return os.pathsep.join(str(folder / root) for root in ("benchmark", "methods", "datasets"))
+    seconds_each("warm_up", RATES[:2])
+    alone, packed = seconds_each("alone", RATES[:1]), seconds_each("packed", RATES)
+    what = f"{len(RATES) * len(SEEDS)} whole MLP trials of {STEPS:,} steps: faster than alone"
+    report(what, alone / packed, f"{duration(packed)}; {duration(alone)}", at_least=TARGET)
 
 
 def main() -> None:
-    if not Waterbirds().folder.is_dir():
-        report_unmeasured(STEP, "It needs Waterbirds: run `bench data get waterbirds`")
-        return
-    cache = str(cache_folder())
     with scratch() as folder:
-        os.environ["BENCH_CACHE"] = cache  # The features take minutes, and are not what is timed.
-        time_a_step()
-        time_a_sweep(folder)
+        dataset = write_table(folder)
+        (plugin := folder / "squared.py").write_text(OWN_METHOD)
+        time_a_step("a user's `loss`", dataset=dataset, method="squared", plugins=[str(plugin)])
+        time_a_step("CPT", dataset=dataset, method="cpt")
+        time_whole_trials(folder, dataset)
 
 
 if __name__ == "__main__":

@@ -96,7 +96,11 @@ def test_a_compact_copy_gives_the_same_table_without_weights_or_paths(
 
     files = snapshot_of(Path("results"))
     names = {"sweep.json", "trials.jsonl.gz", "histories.jsonl.gz"}
-    assert {path.name for path in files} == names | {"predictions.parquet", "examples.parquet"}
+    assert {path.name for path in files} == names | {
+        "predictions.parquet",
+        "examples.parquet",
+        "sweep.yaml",
+    }
     contents = (gzip.decompress(b) if f.suffix == ".gz" else b for f, (b, _) in files.items())
     assert not any(str(tmp_path.parent).encode() in content for content in contents)
     predictions, examples = (

@@ -20,7 +20,12 @@ RUNS = [
 def test_a_copy_runs_again_under_the_same_keys_in_another_place(sweep, bench, monkeypatch):
     Path("mine.py").write_text(PLUGIN)
     file = write_table_sweep(runs=RUNS, plugins=["mine.py"], search={"draws": 3})
-    assert sweep(file, method__note="yes", train__steps=10, search__draws=2).code == 0
+    assert (
+        sweep(
+            file, method__note="yes", train__steps=10, search__draws=2, train__eval_every=None
+        ).code
+        == 0
+    )
     Path("mine.py").write_text("raise SystemExit")
     assert bench("archive", "runs/table").code == 0
     assert str(Path.cwd()) not in Path("results/table/sweep.yaml").read_text()

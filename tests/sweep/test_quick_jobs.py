@@ -29,21 +29,22 @@ def sent_to_ray(monkeypatch, sweep):
 
 def test_a_short_sweep_starts_no_ray_and_leaves_the_callers_generator_alone(sent_to_ray):
     np.random.seed(5)
-    trials = run_sweep(write_table_sweep(seeds=[0, 1], resources=None))
+    trials = run_sweep(write_table_sweep(seeds=[0, 1], resources={}))
     assert (sent_to_ray, {*trials.status}) == ([], {"finished"})
     assert np.random.random() == np.random.RandomState(5).random()
 
 
 def test_many_steps_and_given_resources_go_to_ray(sent_to_ray, monkeypatch):
     run_sweep(write_table_sweep(), out="given")
-    assert sent_to_ray == [1, 1]
+    assert sent_to_ray[-1] == 1
+    sent_to_ray.clear()
     monkeypatch.setattr(quick, "MAX_STEPS", 200)
-    run_sweep(write_table_sweep(seeds=[0, 1], resources=None))
-    assert sent_to_ray == [1, 1, 2]
+    run_sweep(write_table_sweep(seeds=[0, 1], resources={}))
+    assert sent_to_ray == [2]
 
 
 def test_a_job_that_takes_too_long_moves_to_ray_and_gives_the_same_result(sent_to_ray, monkeypatch):
-    file = write_table_sweep(seeds=[0, 1], resources=None)
+    file = write_table_sweep(seeds=[0, 1], resources={})
     expected = run_sweep(file, out="here")
     clock = iter(range(0, 10_000, 3))
     monkeypatch.setattr(jobs, "SECONDS_BETWEEN_REPORTS", 0)

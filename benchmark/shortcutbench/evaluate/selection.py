@@ -102,7 +102,7 @@ def second_score(rule: str, needs_groups: bool, validation: Validation) -> float
     name = second_metric(rule, needs_groups)
     if (value := validation.get(name)) is None:
         return -math.inf
-    return value if registry.load("metrics", name).higher_is_better else -value
+    return value if cast(type[Metric], registry.load("metrics", name)).higher_is_better else -value
 
 
 def split_of(rule: str) -> str:

@@ -57,7 +57,11 @@ class SweepFolder:
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{existing} is not a folder that you can write to. Change --out.")
         if not (self.path / TRIALS).is_dir():  # With records, a damaged manifest is ours to mend.
-            documents = {MANIFEST: Manifest, SEARCH: SearchState, SOURCE: SweepSource}
+            documents: dict[str, type[Document]] = {
+                MANIFEST: Manifest,
+                SEARCH: SearchState,
+                SOURCE: SweepSource,
+            }
             for name, document in documents.items():
                 if (path := self.path / name).exists() and not _reads_as(path, document):
                     raise InputError(f"{path} would be overwritten. Move it, or change --out.")

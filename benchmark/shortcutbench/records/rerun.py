@@ -32,8 +32,8 @@ def write_rerun(source: SweepSource, folder: Path, final: Path) -> None:
         plugins.append(f"{PLUGINS}/{len(plugins)}/{Path(path).name}" if name in plugins else name)
         (folder / plugins[-1]).parent.mkdir(parents=True, exist_ok=True)
         (folder / plugins[-1]).write_text(text, encoding="utf-8")
-    yaml = YAML()
-    yaml.default_flow_style = None
+    yaml = YAML(typ="safe", pure=True)  # The other kinds write None as nothing, which is refused.
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     with file.open("w", encoding="utf-8") as stream:
         stream.write(HEADER + note * bool(lacking))
         settings = _replaced(source.settings, places)

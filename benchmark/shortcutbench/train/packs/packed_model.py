@@ -25,7 +25,7 @@ class PackedModel(nn.Module):
         Stacked.of([_plain_attributes(model) for model in models])  # They must be equal.
         self.model = deepcopy(models[0])
         for layer in self.model.modules():
-            if type(layer).forward is nn.Linear.forward:
+            if isinstance(layer, nn.Linear) and type(layer).forward is nn.Linear.forward:
                 vars(layer).setdefault("forward", partial(_linear, layer))
         tensors = [dict((*own.named_parameters(), *own.named_buffers())) for own in models]
         self.stacks = Stacked.of(

@@ -65,7 +65,7 @@ class Stacked:
 class Trained(nn.Parameter):
     """Under `vmap` a tensor says that it needs no gradient, and a penalty would pass it over."""
 
-    requires_grad = property(lambda _: True)  # type: ignore[assignment]
+    requires_grad = property(lambda _: True)
 
 
 class _WithStack(torch.autograd.Function):
@@ -78,7 +78,7 @@ class _WithStack(torch.autograd.Function):
         pass
 
     @staticmethod
-    def vmap(  # type: ignore[override]
+    def vmap(
         info: Any, in_dims: Any, function: Callable[[Tensor], Tensor], tensor: Tensor
     ) -> tuple[Tensor, int]:
         return function(tensor.movedim(in_dims[1], 0)), 0
