@@ -1,92 +1,121 @@
-"""How well `bench audit` finds known shortcuts, and how often it reports one that is not there.
+"""How well `bench audit` finds known shortcuts when no attribute is named.
 
-It needs the datasets waterbirds and sst2, and prints the figures of docs/audit.md.
+    python speed/audit_slices.py PACS [CASE...]
+
+It needs the datasets waterbirds and sst2, and PACS as folders DOMAIN/CLASS. It prints the figures
+of docs/audit.md.
 """
 
 import json
-from dataclasses import replace
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from large_sweeps import timed_bench
+from PIL import Image, ImageEnhance
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
-from shortcutbench.audit.examples import Examples
-from shortcutbench.audit.findings import Findings, Outputs
-from shortcutbench.audit.proportions import Mask
-from shortcutbench.audit.run import Request, open_subject
+from shortcutbench import audit_model, open_results
+from shortcutbench.data.loading import load_data
+from shortcutbench.export.network import plugin
 
-FOLDER = Path("runs/audit_slices")
-SEEDS = range(20)
-WATERBIRDS: dict[str, Any] = {
-    "dataset": "waterbirds",
-    "model": {"backbone": "timm:resnet18.a1_in1k", "image_size": 160, "tuning": "head"},
-    "train": {"steps": 600, "batch_size": 128, "optimizer": "sgd", "lr": 3e-3},
-}
-PLANTED: dict[str, Any] = {
-    "dataset": {"name": "sst2", "planted_shortcut": 0.9, "subsample": {"train": 8000, "val": 1000}},
-    "model": {"backbone": "hf:google/bert_uncased_L-2_H-128_A-2", "tuning": "lora"},
-    "train": {"steps": 1000, "optimizer": "adamw", "lr": 3e-3, "weight_decay": 0.01}
-    | {"schedule": "linear", "warmup": 0.06, "clip_norm": 1},
-}
+FOLDER = Path("runs/audit_slices").absolute()
+RESNET = "timm:resnet18.a1_in1k"
+IMAGENET = {"elephant": 386, "guitar": 402, "horse": 339}
 
 
-def erm_on_test(name: str, sweep: dict[str, Any]) -> tuple[Examples, Outputs, Mask]:
-    """The examples without their attribute, the model's outputs, and the true minorities."""
-    FOLDER.mkdir(parents=True, exist_ok=True)
+def audit(name: str, frame: pd.DataFrame, *arguments: str) -> None:
+    """The column `hidden` marks the rows that the slices should hold."""
+    frame.to_csv(table := FOLDER / f"{name}.csv", index=False)
+    out = FOLDER / f"{name}_audit"
+    timed_bench("audit", *(own or str(table) for own in arguments), "--image=file", f"--out={out}")
+    describe(name, json.loads((out / "audit.json").read_bytes()), frame, out)
+
+
+def describe(name: str, summary: dict[str, Any], frame: pd.DataFrame, out: Path) -> None:
+    print(f"{name}: {summary['verdict']}")
+    slices = pd.read_csv(out / "examples.csv").slice.to_numpy()
+    for own in summary["slices"]:
+        share = frame.hidden[slices == own["name"]].mean()
+        print(
+            f"  {own['name']}, {own['rule']}: {own['size']} at {own['acc']:.1%}, {share:.0%} true"
+        )
+
+
+def erm_on_test(name: str, dataset: Any, size: int, classes: list[str]) -> list[str]:
+    """The answers of a head on ResNet-18's features."""
+    sweep = {"dataset": dataset, "model": {"backbone": RESNET, "image_size": size}}
+    sweep |= {"train": {"steps": 600, "batch_size": 128, "optimizer": "sgd", "lr": 3e-3}}
     file = FOLDER / f"{name}.yaml"
     file.write_text(json.dumps(sweep | {"method": "erm", "select": "last"}), encoding="utf-8")
     timed_bench("sweep", str(file), "--inline", f"--out={FOLDER / name}")
-    _, model, examples, _ = open_subject(Request(model=str(FOLDER / name), split="test"))
-    # In both datasets, the first value of the attribute goes with the first class.
-    (attribute,) = examples.attributes.values()
-    outputs = model.outputs(examples, 32, lambda done, total: None)
-    return replace(examples, attributes={}), outputs, attribute.codes != examples.labels
+    results = open_results(FOLDER / name)
+    answers = results.predictions(results.choose().key, "test").prediction
+    return [own if isinstance(own, str) else classes[own] for own in answers]
 
 
-def describe(examples: Examples, outputs: Outputs, minority: Mask) -> None:
-    findings = Findings("", examples, outputs)
-    print(f"{examples.source}: {findings.verdict}")
-    for own in findings.slices:
-        right, pure = findings.accuracy(own.rows).value, minority[own.rows].mean()
-        words = [term.source for term in own.terms]
-        print(f"  {own.name}: {len(own.rows)}, {right:.1%} right, {pure:.1%} minority, {words}")
+def waterbirds(_: Path) -> None:
+    data = load_data(plugin("datasets", {"name": "waterbirds"}))
+    test: Any = data.splits["test"]
+    frame = pd.DataFrame({"file": test.inputs.paths, "label": np.array(data.classes)[test.labels]})
+    frame["hidden"] = np.isin(test.groups, (1, 2))
+    frame["answer"] = erm_on_test("waterbirds", "waterbirds", 160, [*data.classes])
+    audit("waterbirds", frame, "", "--prediction=answer")
 
 
-def with_rare_minorities(examples: Examples, outputs: Outputs, minority: Mask) -> None:
-    """They are half of each class, so a ninth of them is a tenth of what remains."""
-    shares: dict[str, list[float]] = {name: [] for name in examples.classes}
-    for seed in SEEDS:
-        draws = np.random.default_rng(seed).random(len(minority))
-        rows = np.flatnonzero(~minority | (draws < 1 / 9))
-        fewer = replace(examples, inputs=examples.inputs.take(rows), labels=examples.labels[rows])
-        for own in Findings("", fewer, Outputs(*(part[rows] for part in outputs))).slices:
-            if own.number == 1:
-                shares[examples.classes[own.label]].append(minority[rows][own.rows].mean())
-    for name, found in shares.items():
-        spread = f"{np.mean(found):.1%} minority, from {min(found):.1%} to {max(found):.1%}"
-        print(f"  with a tenth, {name}: a slice in {len(found)} of {len(SEEDS)} draws, {spread}")
+def listed(pacs: Path) -> pd.DataFrame:
+    rows = [(path, path.parts[-2], path.parts[-3]) for path in sorted(pacs.glob("*/*/*"))]
+    return pd.DataFrame(rows, columns=["file", "label", "domain"]).sample(frac=1, random_state=0)
 
 
-def with_random_errors(examples: Examples, outputs: Outputs) -> None:
-    predictions = outputs.logits.argmax(axis=1)
-    shuffled = flipped = 0
-    for seed in SEEDS:
-        random, logits = np.random.default_rng(seed), outputs.logits.copy()
-        for label in range(len(examples.classes)):
-            logits[examples.labels == label] = random.permutation(logits[examples.labels == label])
-        shuffled += bool(Findings("", examples, outputs._replace(logits=logits)).slices)
-        labels = predictions ^ random.permutation(predictions != examples.labels)
-        flipped += bool(Findings("", replace(examples, labels=labels), outputs).slices)
-    print(f"  seeds with a slice: {shuffled} with shuffled errors, {flipped} with flipped labels")
+def sketches(pacs: Path) -> None:
+    """The audit has 400 pictures of each domain, and the model 500 others of all but sketches."""
+    by_domain = (frame := listed(pacs)).groupby("domain").cumcount()
+    frame = frame[(by_domain < 400) | ((by_domain < 900) & (frame.domain != "sketch"))].copy()
+    frame["split"] = np.where(by_domain[frame.index] < 400, "test", "train")
+    frame.to_csv(FOLDER / "pacs.csv", index=False)
+    dataset = {"name": "table", "path": "pacs.csv", "image": "file"}
+    answers = erm_on_test("pacs", dataset, 96, sorted({*frame.label}))
+    test = frame[frame.split == "test"].assign(answer=answers)
+    audit("sketches", test.assign(hidden=test.domain == "sketch"), "", "--prediction=answer")
+
+
+def darkened(pacs: Path) -> None:
+    """An ImageNet checkpoint on 100 photos of each of three classes, a quarter of them dark."""
+    frame = (
+        listed(pacs).query("domain == 'photo' and label in @IMAGENET").groupby("label").head(100)
+    )
+    frame = frame.assign(hidden=frame.groupby("label").cumcount() % 4 == 0)
+    for row, path in frame.file[frame.hidden].items():
+        frame.loc[row, "file"] = dark = FOLDER / f"dark_{row}.png"
+        ImageEnhance.Brightness(Image.open(path)).enhance(0.05).save(dark)
+    flags = [f"--class={name}={output}" for name, output in IMAGENET.items()]
+    audit("darkened", frame, RESNET, "", "--size=160", *flags)
+
+
+def planted(_: Path) -> None:
+    """A pipeline of scikit-learn, on SST-2 with a cue word that agrees with 90% of the labels."""
+    settings = {"name": "sst2", "planted_shortcut": 0.9, "subsample": {"train": 8000}}
+    data = load_data(plugin("datasets", settings))
+    train, test = (
+        pd.DataFrame({"text": own.inputs.first, "label": np.array(data.classes)[own.labels]})  # type: ignore[attr-defined]
+        for own in (data.splits["train"], data.splits["test"])
+    )
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(train.text, train.label)
+    found = audit_model(model, test, text="text", out=(out := FOLDER / "planted_audit"))
+    is_rare = np.isin(data.splits["test"].groups, (1, 2))
+    describe("planted", found.summary, test.assign(hidden=is_rare), out)
 
 
 def main() -> None:
-    for name, sweep in {"waterbirds": WATERBIRDS, "planted": PLANTED}.items():
-        examples, outputs, minority = erm_on_test(name, sweep)
-        describe(examples, outputs, minority)
-        with_rare_minorities(examples, outputs, minority)
-        with_random_errors(examples, outputs)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for case in (waterbirds, sketches, darkened, planted):
+        if case.__name__ in (sys.argv[2:] or [case.__name__]):
+            case(Path(sys.argv[1]).absolute())
 
 
 if __name__ == "__main__":

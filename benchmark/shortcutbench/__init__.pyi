@@ -1,3 +1,4 @@
+from .api.auditing import audit_model as audit_model
 from .api.comparing import compare as compare
 from .api.estimator import RobustClassifier as RobustClassifier
 from .api.fitting import fit_model as fit_model

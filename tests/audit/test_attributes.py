@@ -10,13 +10,17 @@ from scipy.stats import binomtest, fisher_exact
 
 from shortcutbench import ColumnRules, InputError
 from shortcutbench.audit.attributes import MAX_VALUES, Attribute, rank_attributes
-from shortcutbench.audit.proportions import Proportion, enrichment_p_value
+from shortcutbench.audit.proportions import Outcomes, Proportion, enrichment_p_value
 from shortcutbench.preprocessing.columns.column import Column, Places, Source
 
 
 def column(cells):
     places = Places.of(Source(Path("t.csv")), range(2, len(cells) + 2))
     return Attribute.of_column(Column.of("a", [*map(str, cells)], places), ColumnRules())
+
+
+def ranked(attributes, labels, wrong):
+    return rank_attributes(attributes, Outcomes(labels, labels ^ wrong), np.arange(len(labels)))
 
 
 def coins(names, size, seed=0):
@@ -38,7 +42,7 @@ def test_the_cause_ranks_above_its_combinations_and_unknown_examples_are_left_ou
     place = attributes["place"].codes
     wrong = draws < np.where((labels == 1) & (place == 0), 0.5, 0.1)
     place[::2] = -1
-    first, second, last = rank_attributes(attributes, labels, wrong)
+    first, second, last = ranked(attributes, labels, wrong)
     assert (first.condition, first.label) == ("place = no", 1)
     assert first.gap.low < 0.4 < first.gap.high
     assert {*place[first.rows]} == {0}
@@ -50,7 +54,7 @@ def test_the_cause_ranks_above_its_combinations_and_unknown_examples_are_left_ou
 def test_a_combination_ranks_first_if_the_failure_needs_both():
     attributes, labels, draws = coins("abc", 4000)
     both = attributes["a"].codes & attributes["c"].codes
-    first, *_ = rank_attributes(attributes, labels, draws < 0.1 + 0.5 * both)
+    first, *_ = ranked(attributes, labels, draws < 0.1 + 0.5 * both)
     assert first.condition == "a = yes and c = yes"
 
 
@@ -60,7 +64,7 @@ def test_many_small_groups_make_no_gap_by_chance(rate):
     for seed in range(20):
         attributes, labels, draws = coins("abc", 1000, seed)
         attributes["site"] = Attribute([*map(str, range(30))], np.arange(1000) % 30)
-        clear += any(gap.is_clear for gap in rank_attributes(attributes, labels, draws < rate))
+        clear += any(gap.is_clear for gap in ranked(attributes, labels, draws < rate))
     assert clear <= 1
 
 

@@ -62,7 +62,8 @@ def test_five_commands_turn_a_checkpoint_with_a_shortcut_into_an_onnx_file_witho
     verdict, _, compared, _, _ = run_commands([audit, [*sweep, *quick], *others])
 
     assert re.search(r"only 0.0% of .* with place = ", verdict)
-    assert "groups: predicted" in Path("audit/fix.yaml").read_text(encoding="utf-8")
+    # The 60 photos with a place are too few to score, so the slices make the groups.
+    assert "attribute: [slice]" in Path("audit/fix.yaml").read_text(encoding="utf-8")
     assert "| pretrained" in compared
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime

@@ -1,101 +1,130 @@
-"""The search for slices, on made-up features."""
+"""Which parts of the data are slices, and what the verdict makes of them."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from sklearn.ensemble import HistGradientBoostingClassifier
 
-from shortcutbench.audit.slices import (
-    DIMENSIONS,
-    errors_stand_out,
-    find_slices,
-    principal_components,
-)
+from audits import biased_loans, findings_of, gaussians
+from shortcutbench import ImageArrays, Texts, Vectors, audit_model
+from shortcutbench.audit.pictures import traits_of
+from shortcutbench.audit.traits import Traits
 
 
-def cores(*arguments):
-    return [region.core for region in find_slices(*arguments)]
+def audited(frame, answers, **options):
+    return audit_model(lambda _: answers, frame, **options)
 
 
-def planted(shares, size=1200, width=20, seed=0):
-    """Two classes. Hidden part k lies apart along axis k, and the model misses 70% of it."""
-    random = np.random.default_rng(seed)
-    labels = np.arange(size) % 2
-    parts = random.choice(len(shares) + 1, size, p=[1 - sum(shares), *shares])
-    points = random.normal(size=(size, width)) + 7 * np.eye(width)[parts] * (parts > 0)[:, None]
-    return points, labels, random.random(size) < np.where(parts > 0, 0.7, 0.02), parts
+def rules_of(audit):
+    return {own["name"]: own["rule"] for own in audit.slices}
 
 
-@pytest.mark.parametrize("width", [20, 2 * DIMENSIONS])
-def test_a_hidden_minority_is_found_in_each_class_with_its_right_answers(width):
-    features, labels, wrong, parts = planted([0.1], width=width)
-    found = cores(principal_components(features), labels, wrong)
-    assert [{*labels[rows]} for rows in found] == [{0}, {1}]
-    members = np.concatenate(found)
-    assert (parts[members] == 1).mean() > 0.9
-    assert len(members) > 0.8 * (parts == 1).sum()
-    assert wrong[members].mean() == pytest.approx(0.7, abs=0.1)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_boundary_between_gaussians_is_no_slice(seed):
+    train, new = gaussians(1000, seed + 100), gaussians(3000, seed)
+    trees = HistGradientBoostingClassifier(max_iter=20).fit(train.filter(like="x"), train.label)
+    best = (new.x0 > 0).astype(int)
+    shuffled = best.groupby(new.label).transform(np.random.default_rng(seed).permutation)
+    for answers in (best, trees.predict(new.filter(like="x")), shuffled):
+        audit = audited(new, answers)
+        assert (audit.conclusion, audit.slices, audit.weights) == ("nothing", [], None)
+    vectors, labels = Vectors(new.filter(like="x")), new.label.to_numpy()
+    embedded = findings_of(vectors, Traits.of_vectors(vectors), labels, (best != labels).to_numpy())
+    assert embedded.verdict.startswith("Nothing found")
 
 
-def test_where_errors_grow_commoner_by_degrees_the_slice_is_the_worst_part_of_its_region():
-    points, labels, _, _ = planted([0], size=4000, width=3)
-    wrong = points[:, 0] + np.random.default_rng(1).normal(size=4000) / 2 > 1
-    (core, whole), _ = find_slices(points, labels, wrong)
-    assert {*core} < {*whole}
-    assert wrong[core].mean() > wrong[whole].mean() + 0.1
+def test_the_rules_do_not_depend_on_the_answers():
+    vectors = Vectors((frame := biased_loans(300, 0.8))[["age", "income"]])
+    traits = Traits(columns={name: frame[name].to_numpy() for name in ("income", "region")})
+    labels, errors = (frame.repaid == "yes").to_numpy(int), [frame.income > 1, frame.age > 60]
+    first, second = (findings_of(vectors, traits, labels, own.to_numpy()) for own in errors)
+    assert first.candidates.rules == second.candidates.rules != []
+    assert (first.candidates.members == second.candidates.members).all()
 
 
-def test_two_causes_of_failure_make_two_slices():
-    points, labels, wrong, parts = planted([0.15, 0.07])
-    found = cores(points, labels, wrong)
-    causes = [(labels[rows[0]], np.bincount(parts[rows]).argmax()) for rows in found]
-    assert sorted(causes) == [(0, 1), (0, 2), (1, 1), (1, 2)]
-    assert min(np.bincount(parts[rows]).max() / len(rows) for rows in found) > 0.85
+def test_a_model_that_reads_only_its_shortcut_is_found_out():
+    frame = biased_loans(600, 0.8)
+    audit = audited(frame, np.where(frame.region == "north", "yes", "no"), label="repaid")
+    assert rules_of(audit) == {"no_slice_1": "region = north", "yes_slice_1": "region = south"}
+    assert [(own["acc"], own["rest_acc"]) for own in audit.slices] == [(0, 1)] * 2
+    assert audit.verdict.startswith("Possible shortcut")
 
 
-def test_an_irrelevant_feature_does_not_split_a_slice():
-    points, labels, wrong, _ = planted([0.15], width=2)
-    points[:, 0] = np.random.default_rng(1).choice([-8, 8], len(points))
-    assert len(find_slices(points, labels, wrong)) == 2
+def test_a_number_is_a_shortcut_if_it_says_nothing_or_falls_into_heaps():
+    frame = gaussians(2000)
+    leaning = rules_of(audited(frame, (frame.x0 + 2 * frame.x1 > 0).astype(int)))
+    assert (leaning["0_slice_1"][:4], leaning["1_slice_1"][:4]) == ("x1 ≥", "x1 <")
+    frame["x1"] += 8 * (frame.label ^ (frame.index % 5 == 0))
+    heaps = audited(frame, (frame.x1 > 4).astype(int))
+    assert [own["size"] for own in heaps.slices] == pytest.approx([200, 200], abs=25)
+    assert [own["rule"][:2] for own in heaps.slices] == ["x1", "x1"]
 
 
-@pytest.mark.parametrize(("size", "width"), [(200, 2), (120, 100), (1000, 20)])
-def test_shuffled_errors_make_no_slice(size, width):
-    points, labels, wrong, _ = planted([0.3], size, width)
-    shuffled = (np.random.default_rng(seed).permutation(wrong) for seed in range(40))
-    assert sum(bool(find_slices(points, labels, errors)) for errors in shuffled) <= 1
+def test_a_failure_that_needs_two_columns_gets_a_rule_on_both():
+    frame = biased_loans(2000, 0.5)
+    hit = (frame.region == "south") & (frame.sex == "f")
+    audit = audited(frame, np.where(hit, "no", frame.repaid), label="repaid")
+    (own,) = audit.slices
+    assert ({*own["rule"].split(" and ")}, own["acc"]) == ({"region = south", "sex = f"}, 0)
 
 
-def test_labels_that_are_wrong_at_random_form_slices_but_do_not_stand_out():
-    alarms = 0
-    for seed in range(40):
-        random = np.random.default_rng(seed)
-        predictions, flipped = np.arange(400) % 2, random.random(400) < 0.15
-        points = random.normal(size=(400, 10)) + 3 * predictions[:, None]
-        assert len(find_slices(points, predictions ^ flipped, flipped)) == 2
-        alarms += errors_stand_out(points, random.random(400), predictions, flipped)
-    assert alarms <= 1
+def test_a_cue_word_is_a_slice_and_errors_that_share_no_word_are_none():
+    random, labels = np.random.default_rng(0), np.arange(900) % 2
+    filler = [" ".join(f"w{n}" for n in random.zipf(1.3, 15) % 2000) for _ in labels]
+    wrong = random.random(900) < 0.1
+    frame = pd.DataFrame({"text": filler, "label": labels})
+    assert audited(frame, labels ^ wrong, text="text").conclusion == "nothing"
+    frame["text"] += np.array([" amber", " cedar"])[labels ^ wrong]
+    audit = audited(frame, labels ^ wrong, text="text")
+    assert rules_of(audit) == {"0_slice_1": "the word “cedar”", "1_slice_1": "the word “amber”"}
 
 
-def test_errors_stand_out_by_their_features_or_by_the_models_doubt():
-    points, predictions, wrong, _ = planted([0.1])
-    noise = np.random.default_rng(1).normal(size=points.shape)
-    assert errors_stand_out(points, np.ones(len(wrong)), predictions, wrong)
-    assert errors_stand_out(noise, noise[:, 0] - wrong, predictions, wrong)
+def test_a_cluster_of_embeddings_is_a_slice():
+    frame, labels = gaussians(600), np.arange(600) % 2
+    apart = np.arange(600) % 10 == 0
+    vectors = Vectors(frame.loc[:, "x1":"x7"] + 3 * apart[:, None])
+    (own,) = findings_of(vectors, Traits.of_vectors(vectors), labels, apart).slices
+    assert own.rows.tolist() == np.flatnonzero(apart).tolist()
 
 
-@settings(max_examples=40)
-@given(st.integers(1, 150), st.integers(1, 4), st.integers(1, 4), st.integers(0, 1000))
-def test_slices_are_disjoint_parts_of_one_class_with_more_errors(size, width, levels, seed):
-    """With few distinct points, constant features and tiny classes."""
-    random = np.random.default_rng(seed)
-    features = random.integers(levels, size=(size, width)).astype(np.float32)
-    labels, wrong = random.integers(2, size=size), features[:, 0] > random.random(size) * levels
-    points = principal_components(features)
-    found = cores(points, labels, wrong)
-    members = [row for rows in found for row in rows]
-    assert len(members) == len({*members})
-    for rows in found:
-        (label,) = {*labels[rows]}
-        assert wrong[rows].mean() > wrong[labels == label].mean()
-    assert not errors_stand_out(0 * points, np.ones(size), labels, wrong)
+@pytest.mark.parametrize("count", [1, 3])
+def test_dark_photos_are_found_although_their_errors_go_to_classes_that_the_table_lacks(count):
+    random, labels = np.random.default_rng(0), np.arange(80 * count) % count
+    dark = np.arange(len(labels)) // count % 4 == 0
+    levels = random.uniform(0.5, 1, len(labels)) * np.where(dark, 0.1, 1)
+    pixels = random.integers(256, size=(len(labels), 8, 8, 3)) * levels[:, None, None, None]
+    images = ImageArrays(pixels.astype(np.uint8))
+    traits = traits_of(images, None, None, 32, lambda *_: None)
+    wrong = count * (dark | (random.random(len(labels)) < 0.1))
+    found = findings_of(images, traits, labels, wrong, [*"abcdef"])
+    assert [dark[own.rows].mean() for own in found.slices] == [1] * count
+    assert "with brightness < " in found.verdict
+
+
+def test_the_verdict_tells_a_failing_class_and_too_little_data_from_nothing():
+    frame = gaussians(600)
+    failing = audited(frame, np.zeros(600, int))
+    assert (failing.conclusion, failing.slices) == ("failing_class", [])
+    assert f"on 0.0% of the {frame.label.sum()} of class 1" in failing.verdict
+    assert [own["fails"] for own in failing.classes] == [False, True]
+    few = audited(frame[:60], (frame.x0[:60] > 0).astype(int))
+    assert few.verdict.startswith("Too little data")
+
+
+def test_a_few_patients_with_many_rows_are_no_slice():
+    rows = np.arange(1200)
+    frame = pd.DataFrame({"patient": rows // 10, "label": rows // 10 % 2})
+    frame["site"] = np.where(frame.patient < 4, "small", "large")
+    answers = frame.label ^ ((frame.patient < 4) | (frame.patient % 7 == 0))
+    options = {"features": "site", "attributes": "site"}
+    alone, together = (
+        audited(frame, answers, **options, keep_together=c) for c in (None, "patient")
+    )
+    assert (alone.conclusion, len(alone.slices)) == ("shortcut", 2)
+    assert (together.conclusion, together.slices) == ("nothing", [])
+    assert np.ptp(together.acc_interval) > 3 * np.ptp(alone.acc_interval)
+
+
+def test_texts_without_words_have_no_rules():
+    texts, labels = Texts(["?"] * 200), np.arange(200) % 2
+    assert findings_of(texts, Traits.of_texts(texts), labels, 0 * labels).conclusion == "nothing"

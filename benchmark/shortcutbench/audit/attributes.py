@@ -1,13 +1,13 @@
 """Known attributes and their combinations, ranked by the gap in accuracy that they make."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, compress
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 
-from shortcutbench.audit.proportions import Mask, Proportion, Rows
+from shortcutbench.audit.proportions import Floats, Outcomes, Rows, highest, least_lead
 from shortcutbench.data.column_rules import ColumnRules
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.intervals import Interval
@@ -68,40 +68,58 @@ class Gap:
         return " and ".join(f"{name} = {value}" for name, value in self.values.items())
 
 
-def rank_attributes(attributes: Mapping[str, Attribute], labels: Rows, wrong: Mask) -> list[Gap]:
-    """By the low end of the gap's interval, so that a tiny group does not win by chance.
+def rank_attributes(
+    attributes: Mapping[str, Attribute], outcomes: Outcomes, rows: Rows
+) -> list[Gap]:
+    """On these rows, by the low end of the gap's interval, so that no tiny group wins by chance.
 
     The intervals hold for all groups at once, which pays for having picked the worst.
     """
     sets = [own for size in range(MAX_COMBINED) for own in combinations(attributes, size + 1)]
     chosen = [{name: attributes[name] for name in own} for own in sets]
-    groups = [[*_groups(own, labels, wrong)] for own in chosen]
-    comparisons = sum(map(len, groups))
-    gaps = []
-    for own, candidates in compress(zip(chosen, groups, strict=True), groups):
-        leads = [(rest.lead_over(group, comparisons), row) for row, group, rest in candidates]
-        gap, member = max(leads, key=lambda lead: lead[0].low)
-        codes = np.stack([attribute.codes for attribute in own.values()], axis=1)
-        compared = (labels == labels[member]) & (codes >= 0).all(axis=1)
-        inside = compared & (codes == codes[member]).all(axis=1)
-        values = {name: own[name].values[own[name].codes[member]] for name in own}
-        rows, rest = np.flatnonzero(inside), np.flatnonzero(compared & ~inside)
-        gaps.append(Gap(values, int(labels[member]), rows, rest, gap))
+    groups = [_groups(own, outcomes, rows) for own in chosen]
+    comparisons = sum(len(members) for members, _ in groups)
+    gaps = [
+        _widest(own, members, least_lead(counts, comparisons), outcomes, rows, comparisons)
+        for own, (members, counts) in zip(chosen, groups, strict=True)
+        if len(members)
+    ]
     return sorted(gaps, key=lambda gap: -gap.gap.low)
 
 
+def _widest(
+    attributes: Mapping[str, Attribute],
+    members: Rows,
+    ceilings: Floats,
+    outcomes: Outcomes,
+    rows: Rows,
+    comparisons: int,
+) -> Gap:
+    codes = np.stack([attribute.codes for attribute in attributes.values()], axis=1)
+    known = rows[(codes[rows] >= 0).all(axis=1)]
+
+    def gap_of(index: int) -> Gap:
+        label = int(outcomes.labels[member := members[index]])
+        compared = known[outcomes.labels[known] == label]
+        inside = (codes[compared] == codes[member]).all(axis=1)
+        values = {name: own.values[own.codes[member]] for name, own in attributes.items()}
+        group, rest = compared[inside], compared[~inside]
+        return Gap(values, label, group, rest, outcomes.gap(group, rest, comparisons))
+
+    return gap_of(highest(ceilings, lambda index: gap_of(index).gap.low) or 0)
+
+
 def _groups(
-    attributes: Mapping[str, Attribute], labels: Rows, wrong: Mask
-) -> Iterator[tuple[int, Proportion, Proportion]]:
-    """One member of each group, the group's accuracy, and that of the rest of its class."""
-    cells = np.stack([labels, *(attribute.codes for attribute in attributes.values())], axis=1)
-    known = np.flatnonzero((cells >= 0).all(axis=1))
+    attributes: Mapping[str, Attribute], outcomes: Outcomes, rows: Rows
+) -> tuple[Rows, Floats]:
+    """A member of each group, and the right answers and size of its class's rest and of itself."""
+    columns = [outcomes.labels, *(attribute.codes for attribute in attributes.values())]
+    cells = np.stack(columns, axis=1)
+    known = rows[(cells[rows] >= 0).all(axis=1)]
     _, firsts, group_of = np.unique(cells[known], axis=0, return_index=True, return_inverse=True)
-    right, classes = ~wrong[known], labels[known]
-    class_sizes, class_counts = np.bincount(classes), np.bincount(classes, right)
-    sizes, counts = np.bincount(group_of), np.bincount(group_of, right)
-    for member, size, count in zip(known[firsts], sizes, counts, strict=True):
-        label = labels[member]
-        rest = Proportion(int(class_counts[label] - count), int(class_sizes[label] - size))
-        if min(size, rest.size) >= MIN_GROUP_SIZE:
-            yield int(member), Proportion(int(count), int(size)), rest
+    right, classes = outcomes.is_right(known), outcomes.labels[known]
+    sizes, counts, labels = np.bincount(group_of), np.bincount(group_of, right), classes[firsts]
+    others = np.bincount(classes)[labels] - sizes
+    table = np.stack([np.bincount(classes, right)[labels] - counts, others, counts, sizes])
+    compared = np.minimum(sizes, others) >= MIN_GROUP_SIZE
+    return known[firsts][compared], table[:, compared]

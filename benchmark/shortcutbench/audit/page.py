@@ -1,5 +1,6 @@
 """An audit as one self-contained HTML page."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,46 +8,74 @@ from markupsafe import Markup
 
 from shortcutbench.audit.findings import Findings
 from shortcutbench.audit.proportions import Rows
-from shortcutbench.audit.sheet import Card, render_sheet, sheet_style, template
-from shortcutbench.audit.terms import Term
+from shortcutbench.audit.remedies import Remedies
+from shortcutbench.audit.sheet import SheetItem, render_sheet, sheet_style, template
+from shortcutbench.audit.slices import Slice
 
 MAX_SHEETS = 6
 """Slices that get sheets. With the next, it bounds the page's size."""
 CARDS = {"images": 12, "texts": 6, "vectors": 6}
 MAX_TABLE_ROWS = 20
+MAX_NAMED_ANSWERS = 3
+SEARCHED = {
+    "images": "clusters of the pictures, and their brightness and colours",
+    "texts": "the texts' words and lengths",
+    "vectors": "rules on one or two columns, or an embedding's clusters",
+}
 
 
-def render_page(findings: Findings, command: str) -> str:
-    """`command` runs the sweep of fixes."""
-    examples, wrong = findings.examples, findings.wrong
-    count = CARDS[examples.inputs.modality]
+def render_page(findings: Findings, remedies: Remedies) -> str:
+    examples, outcomes = findings.examples, findings.outcomes
+    names, count = examples.classes, CARDS[examples.inputs.modality]
 
-    def sheet(rows: Rows, terms: Sequence[Term] = ()) -> Markup:
-        cards = [Card(row, examples.names[row], remark(row), wrong[row]) for row in rows[:count]]
-        return render_sheet(examples.inputs, cards, [term.source for term in terms])
+    def sheet(rows: Rows, marked: Sequence[str] = ()) -> Markup:
+        return render_sheet(examples.inputs, [*map(item, rows[:count])], marked)
 
-    def remark(row: int) -> str:
-        label, prediction = examples.labels[row], findings.predictions[row]
-        taken_for = f", taken for {examples.classes[prediction]}" if wrong[row] else ""
-        return examples.classes[label] + taken_for
+    def item(row: int) -> SheetItem:
+        label, prediction = examples.labels[row], outcomes.predictions[row]
+        remark = names[label] + f", taken for {names[prediction]}" * int(label != prediction)
+        return SheetItem(row, examples.names[row], remark, label != prediction)
 
-    def sample(rows: Rows) -> Rows:
-        return np.random.default_rng(0).permutation(rows)
+    def marked(own: Slice) -> list[str]:
+        return [*own.rule.sources, *(term.source for term in findings.terms_of(own))]
 
-    errors = np.flatnonzero(wrong)
-    by_accuracy = sorted(findings.classes.items(), key=lambda own: findings.accuracy(own[1]).value)
+    def taken_for(label: int) -> str:
+        answers = outcomes.predictions[findings.classes[label]]
+        commonest = Counter(answers.tolist()).most_common(MAX_NAMED_ANSWERS)
+        shares = (f"{names[code]} ({size / len(answers):.0%})" for code, size in commonest)
+        return f"The model's commonest answers for it: {', '.join(shares)}."
+
+    is_wrong, sure = ~outcomes.is_right(findings.rows), findings.answers.probabilities
+    errors = _sample(findings.rows[is_wrong])
+    if sure is not None:
+        errors = findings.rows[is_wrong][np.argsort(-sure[is_wrong].max(axis=1), kind="stable")]
+    classes = [(names[label], rows) for label, rows in findings.classes.items()]
+    # Each class's first slice goes first, since its rule holds with no exception.
+    slices = sorted(findings.slices, key=lambda own: own.number > 1)
     return template("page.html.jinja").render(
         findings=findings,
         examples=examples,
+        remedies=remedies,
         accuracy=findings.accuracy,
-        classes=by_accuracy,
-        further_slices=[(own.name, own.rows) for own in findings.slices[MAX_SHEETS:]],
-        surest_errors=errors[np.argsort(-findings.confidence[errors], kind="stable")],
+        classes=sorted(classes, key=lambda own: findings.accuracy(own[1]).value),
+        shown_slices=slices[:MAX_SHEETS],
+        further_slices=[
+            (f"{findings.name_of(own)}, {findings.rule_of(own)}", own.rows)
+            for own in slices[MAX_SHEETS:]
+        ],
+        has_overlaps=any(own.number > 1 for own in slices),
+        errors=errors,
+        has_confidence=sure is not None,
+        searched=SEARCHED[examples.inputs.modality],
         sheet=sheet,
-        sample=sample,
-        right_ones=lambda rows: sample(rows[~wrong[rows]]),
+        marked=marked,
+        taken_for=taken_for,
+        sample=_sample,
+        right_ones=lambda rows: _sample(rows[outcomes.is_right(rows)]),
         sheet_style=sheet_style(),
-        command=command,
-        max_sheets=MAX_SHEETS,
         max_rows=MAX_TABLE_ROWS,
     )
+
+
+def _sample(rows: Rows) -> Rows:
+    return np.random.default_rng(0).permutation(rows)

@@ -12,7 +12,7 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
-from shortcutbench.audit.terms import columns_of
+from shortcutbench.audit.traits import columns_of
 from shortcutbench.data.images import ImageArrays, ImageFiles
 from shortcutbench.data.inputs import Inputs
 from shortcutbench.data.texts import WORD, Texts
@@ -27,7 +27,7 @@ MAX_CHARACTERS = 400
 MAX_COLUMNS = 8
 
 
-class Card(NamedTuple):
+class SheetItem(NamedTuple):
     row: int
     """Among the inputs."""
     name: str
@@ -40,7 +40,7 @@ class Thumbnail(NamedTuple):
     is_tiny: bool
 
 
-def render_sheet(inputs: Inputs, cards: Sequence[Card], marked: Sequence[str] = ()) -> Markup:
+def render_sheet(inputs: Inputs, cards: Sequence[SheetItem], marked: Sequence[str] = ()) -> Markup:
     """`marked` are the words or columns to highlight. The page must hold `sheet_style`."""
     shown = inputs.take(np.array([card.row for card in cards], dtype=np.int64))
     items = zip(cards, _contents(shown, marked), strict=True)
@@ -79,7 +79,12 @@ def _thumbnail(image: Image.Image) -> Thumbnail:
 
 
 def _pieces(text: str, marked: Sequence[str]) -> list[tuple[str, bool]]:
-    cut = text[:MAX_CHARACTERS] + "…" * (len(text) > MAX_CHARACTERS)
+    """A long text is cut around the first of the marked words that it holds."""
+    places = {found[0].lower(): found.start() for found in reversed([*WORD.finditer(text)])}
+    middle = next((places[word] for word in marked if word in places), 0)
+    start = max(0, min(middle - MAX_CHARACTERS // 2, len(text) - MAX_CHARACTERS))
+    end = start + MAX_CHARACTERS
+    cut = "…" * (start > 0) + text[start:end] + "…" * (len(text) > end)
     return [(piece, piece.lower() in marked) for piece in re.split(f"({WORD.pattern})", cut)]
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from markupsafe import Markup
 
 from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.audit.examples import Examples
+from shortcutbench.audit.examples import AuditedExamples
 from shortcutbench.audit.page import CARDS
-from shortcutbench.audit.sheet import Card, render_sheet, template
+from shortcutbench.audit.sheet import SheetItem, render_sheet, template
 from shortcutbench.data.download.fetching import without_downloads
 from shortcutbench.data.loading import load_data, true_data
 from shortcutbench.errors import InputError
@@ -38,7 +38,7 @@ def _content(row: ResultRow) -> dict[str, object]:
     if data.card.fingerprint != record.info.fingerprint:
         raise InputError(f"{dataset.name} is not the data that the trial ran on.")
     data = true_data(dataset, data)
-    split, examples = data.splits[name], Examples.of_split(data, dataset.name, name, [])
+    split, examples = data.splits[name], AuditedExamples.of_split(data, dataset.name, name, [])
     masks = split.evaluation_groups or {g: split.groups == n for n, g in enumerate(data.groups)}
     members = {group: np.flatnonzero(np.asarray(masks[group]) & stored.scored) for group in masks}
     wrong = stored.predictions != stored.labels
@@ -48,10 +48,10 @@ def _content(row: ResultRow) -> dict[str, object]:
     worst = max(error_rates, key=error_rates.__getitem__)
     rows = np.random.default_rng(0).permutation(members[worst])
 
-    def card(at: int) -> Card:
+    def card(at: int) -> SheetItem:
         taken_for = f", taken for {examples.classes[stored.predictions[at]]}" if wrong[at] else ""
         remark = examples.classes[stored.labels[at]] + taken_for
-        return Card(at, examples.names[at], remark, wrong[at])
+        return SheetItem(at, examples.names[at], remark, wrong[at])
 
     count = CARDS[examples.inputs.modality]
     sheets = {

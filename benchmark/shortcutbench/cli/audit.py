@@ -5,23 +5,37 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import Bins, Categorical, Missing, PluginFiles
+from shortcutbench.cli.options import Bins, Categorical, KeepTogether, Missing, PluginFiles
+from shortcutbench.errors import InputError
 from shortcutbench.markup import escape_controls
 
 
 def audit(
     model: Annotated[
         str,
-        typer.Argument(help="A checkpoint's name or folder, a bundle, or a sweep's output folder."),
+        typer.Argument(
+            help="A checkpoint, a bundle, an ONNX export or a sweep. With --prediction, the table."
+        ),
     ],
     table: Annotated[
         Path | None,
         typer.Argument(help="Labelled examples. A sweep's trial has its own dataset as a default."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("audit"),
+    prediction: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Any model's answers, in place of MODEL.")
+    ] = None,
+    probability: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS=COLUMN", help="Its probabilities, if any. Repeatable."),
+    ] = None,
     image: Annotated[str | None, typer.Option(metavar="COLUMN", help="The images' paths.")] = None,
     text: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="An input, beside --prediction. Repeatable; takes *."),
     ] = None,
     embedding: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The vectors, or a .npy file of them.")
@@ -34,16 +48,21 @@ def audit(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A suspected shortcut, to be ranked. Repeatable."),
     ] = None,
+    keep_together: KeepTogether = None,
     bins: Bins = None,
     categorical: Categorical = None,
     missing: Missing = None,
     split: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Only this split. Default: a whole table, or else val."),
+        typer.Option(metavar="NAME", help="Only this split, or all. Default: all but train."),
     ] = None,
     root: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="BACKBONE", help="It clusters pictures; or none. Default: ResNet-18."),
     ] = None,
     classes: Annotated[
         list[str] | None,
@@ -81,37 +100,56 @@ def audit(
     ] = None,
     batch_size: Annotated[int, typer.Option(min=1, metavar="N")] = 32,
 ) -> None:
-    """Find the slices of data on which a model fails, and write a sweep that tries to fix them."""
-    from shortcutbench.audit.run import Request, run_audit
+    """Find the slices of data on which a model fails, and suggest a fix if it needs one."""
+    from shortcutbench.audit.request import AuditRequest
+    from shortcutbench.audit.run import PAGE, run_audit
     from shortcutbench.cli.progress import open_display
     from shortcutbench.data.column_rules import ColumnRules
+    from shortcutbench.export.saved_model import Loading
 
-    request = Request(
-        model=model,
-        table=table,
-        out=out,
+    has_answers = bool(prediction or probability)
+    if has_answers and table:
+        raise InputError("with --prediction or --probability, give only the table, and no model.")
+    columns = [*(attribute or []), *(feature or []), label or "label"]
+    has_patterns = any("*" in name for name in feature or [])
+    request = AuditRequest(
+        model=None if has_answers else model,
+        table=Path(model).expanduser() if has_answers else table,
+        prediction=prediction,
+        probabilities=probability or [],
         image=image,
         text=text or [],
+        features=[*dict.fromkeys(feature or [])],
         embedding=embedding,
         label=label,
         attributes=[*dict.fromkeys(attribute or [])],
         rules=ColumnRules.of_options(
-            bins or [], categorical or [], missing, [*(attribute or []), label or "label"]
+            bins or [], categorical or [], missing, columns + (categorical or []) * has_patterns
         ),
+        keep_together=keep_together,
         split=split,
         root=root,
+        encoder=encoder,
         classes=classes or [],
         size=size,
         trial=trial,
         select=select,
-        variant=variant,
-        backbone=backbone,
         moved=dict(assignment.partition("=")[::2] for assignment in moved or []),
-        plugins=plugin or [],
-        device=device,
-        batch_size=batch_size,
+        loading=Loading(
+            variant=variant,
+            backbone=backbone,
+            plugins=plugin or [],
+            device=device,
+            batch_size=batch_size,
+        ),
     )
     with open_display("audit") as display:
-        written = run_audit(request, display)
-    print(escape_controls(written.verdict))
-    print(escape_controls(f"The page: {written.page}\nTo try the fixes: {written.command}"))
+        summary, _, _, remedies = run_audit(request, out, display)
+    lines = [summary["verdict"], *summary["notes"], f"The page: {out / PAGE}"]
+    if summary["conclusion"] != "shortcut":
+        lines.append("No fix is recommended.")
+    elif remedies.command:
+        lines.append(f"To try the fixes: {remedies.command}")
+    elif remedies.files:
+        lines.append(f"To try a fix: {', '.join(str(out / name) for name in remedies.files)}")
+    print(escape_controls("\n".join(lines)))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.tables.frames import NamedFrame
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.errors import InputError
-from shortcutbench.evaluate.predictions import Floats, Groups, Predictions
+from shortcutbench.evaluate.predictions import Codes, Floats, Groups, Predictions
 from shortcutbench.preprocessing.columns.cells import name_of, plain_number
 from shortcutbench.preprocessing.columns.column import Column, Notation
 from shortcutbench.preprocessing.columns.names import Names, find_names
@@ -122,9 +123,35 @@ def predictions_in(
     train: Path | None = None,
 ) -> Predictions:
     """Of the rows that have a label."""
-    given = [entry.rpartition("=")[::2] for entry in probabilities]
-    path, column, together = table.path, prediction or PREDICTION, grouping.keep_together
     table, actual = grouping.labelled(table)
+    own = answers_in(table, actual, grouping, prediction, probabilities)
+    together = grouping.keep_together
+    groups, sizes = _groups(table, actual, grouping, train)
+    clusters = grouping.rules.clusters(table[together]) if together else None
+    answers = own.labels, own.predictions, own.classes, own.log_probabilities
+    return Predictions(*answers, groups, groups, sizes, clusters=clusters, positive=own.positive)
+
+
+class WrittenAnswers(NamedTuple):
+    names: list[str]
+    """The classes, and then any predictions that are none."""
+    classes: int
+    labels: Codes
+    predictions: Codes
+    log_probabilities: Floats | None
+    positive: int
+
+
+def answers_in(
+    table: DataTable,
+    actual: Names,
+    grouping: GroupColumns,
+    prediction: str | None,
+    probabilities: Sequence[str],
+) -> WrittenAnswers:
+    """`actual` has the label of every row."""
+    given = [entry.rpartition("=")[::2] for entry in probabilities]
+    path, column = table.path, prediction or PREDICTION
     _check_classes(table[grouping.label], actual, grouping.rules)
     named = _classes_named([name for name, _ in given if name.strip()], actual)
     classes = sorted({*actual.values, *named})
@@ -149,11 +176,8 @@ def predictions_in(
             predictions = logs.argmax(axis=1)
     names = [*codes]
     _warn_of_odd_classes(actual.by_row(), {names[code] for code in np.unique(predictions)})
-    groups, sizes = _groups(table, actual, grouping, train)
-    clusters = grouping.rules.clusters(table[together]) if together else None
     positive = codes.get([*columns][-1], 1) if columns else 1
-    answers = labels, predictions, len(classes), logs
-    return Predictions(*answers, groups, groups, sizes, clusters=clusters, positive=positive)
+    return WrittenAnswers(names, len(classes), labels, predictions, logs, positive)
 
 
 def _groups(

@@ -1,15 +1,20 @@
-"""Rebuild the network that a bundle describes, without its trained weights."""
+"""Rebuild the network that a bundle describes, without its trained weights, and run one."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from shortcutbench.data.inputs import Inputs
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.export.bundle import BackboneReference, Bundle
 from shortcutbench.hashing import digest, digest_files
+from shortcutbench.inputs.types import INPUT_TYPES
+from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.models.backbones.architecture import ArchitectureSource
 from shortcutbench.models.backbones.files import MAIN_FILES, matching
 from shortcutbench.models.backbones.hub import pinned_name
@@ -18,6 +23,7 @@ from shortcutbench.models.backbones.source import BackboneSource
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.model import Model
 from shortcutbench.plugins import registry
+from shortcutbench.stage import OnProgress
 
 
 def reference_to(source: BackboneSource) -> BackboneReference:
@@ -108,3 +114,30 @@ def build_network(bundle: Bundle, model: Model) -> Classifier:
                 f"cannot rebuild the network ({summarize(error)}). A tuning and a method's `adapt` "
                 "must need nothing but their settings and the data's card."
             ) from error
+
+
+def run_network(
+    network: Classifier,
+    model: Model,
+    spec: InputSpec,
+    inputs: Inputs,
+    part: Literal["logits", "features"],
+    batch_size: int,
+    on_progress: OnProgress = lambda *_: None,
+) -> NDArray[np.float32]:
+    """That part of its output, with a row for each input."""
+    device, input_type = (
+        next(network.parameters(), torch.empty(0)).device,
+        INPUT_TYPES[model.modality],
+    )
+    examples = input_type.examples(inputs, range(len(inputs)))
+    order: list[int] = []
+    outputs = []
+    for rows, batch in input_type.batches(examples, batch_size, spec, model):
+        with torch.no_grad():
+            output = getattr(network(torch.from_numpy(batch).to(device)), part)
+        # Copied, since a first token's features are a view that holds all tokens in memory.
+        outputs.append(output.cpu().numpy().copy())
+        order += rows
+        on_progress(len(order), len(inputs))
+    return np.concatenate(outputs)[np.argsort(order)]

@@ -62,19 +62,7 @@ class ImageInput(InputType):
     def batches(
         self, examples: Sequence[Any], size: int, spec: InputSpec, model: "Model"
     ) -> Batches:
-        import torch
-
-        settings = spec.model_dump() | {"resized": spec.resized or spec.size}
-
-        def decoded(rows: list[int]) -> tuple[list[int], Any]:
-            return rows, pixel_values((examples[row] for row in rows), settings, rows[0])
-
-        # Beside a GPU, decoding is the slow part. One batch for each thread bounds the memory.
-        are_files = all(isinstance(example, Path) for example in examples)
-        threads = torch.get_num_threads() if are_files else 1
-        with ThreadPoolExecutor(threads) as pool:
-            for rows in chunks(range(len(examples)), size * threads):
-                yield from (pool.map if len(rows) > size else map)(decoded, chunks(rows, size))
+        return decoded_batches(examples, size, spec)
 
     def probe(self, spec: InputSpec) -> Any:
         side = spec.resized or spec.size  # So that no resampling has a say.
@@ -87,6 +75,22 @@ class ImageInput(InputType):
         square = f"a square of {spec.resized} px ({spec.interpolation})"
         scale = f". A 16-bit image is white from {2**spec.bits - 1:,}" * (spec.bits < ALL_BITS)
         return f"an image, {squaring} to {square}{crop}{scale}", '"photo.jpg"'
+
+
+def decoded_batches(examples: Sequence[Any], size: int, spec: InputSpec) -> Batches:
+    import torch
+
+    settings = spec.model_dump() | {"resized": spec.resized or spec.size}
+
+    def decoded(rows: list[int]) -> tuple[list[int], Any]:
+        return rows, pixel_values((examples[row] for row in rows), settings, rows[0])
+
+    # Beside a GPU, decoding is the slow part. One batch for each thread bounds the memory.
+    are_files = all(isinstance(example, Path) for example in examples)
+    threads = torch.get_num_threads() if are_files else 1
+    with ThreadPoolExecutor(threads) as pool:
+        for rows in chunks(range(len(examples)), size * threads):
+            yield from (pool.map if len(rows) > size else map)(decoded, chunks(rows, size))
 
 
 def _transform(dataset: Dataset, model: "Model") -> ImageTransform:
