@@ -94,7 +94,7 @@ class Work(NamedTuple):
                 keys = self.model.model_dump(exclude_unset=True) | dict(stage.model)
                 model, _, tuning = read_model(keys, FOLDER)
                 run = run._replace(model=model, tuning=tuning)
-            default = run.tuning.default_recipe(self.card, pretrained=True)
+            default = run.tuning.default_recipe(self.card, checkpoint_bytes=0)
             run = run._replace(recipe=stage.recipe(self.recipe, default, self.card.size("train")))
             yield from (run, *run.earlier_runs())
 

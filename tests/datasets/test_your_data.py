@@ -40,7 +40,7 @@ def test_the_walk_reaches_a_table_and_predictions(run_commands, backbones, name)
     rows = [EXAMPLES[name](n) for n in range(1, 41)]
     write_lines(Path(f"{name}.csv"), [header, *given, *rows[len(given) :]])
     quick = {'"timm:.*?"': str(backbones / "hf_vit"), '"hf:.*?"': str(backbones / "hf_bert")}
-    quick |= {"size: 160": "size: 8", "steps: 300": "steps: 2", r"\[0, 1, 2\]": "[0]"}
+    quick |= {"size: 160": "size: 8", r"\[0, 1, 2\]": "[0]\ntrain: {steps: 2}"}
     (text,) = (b for b in manual.blocks(PAGE, "yaml", quick) if b.startswith(f"name: {name}"))
     Path(f"{name}.yaml").write_text(text, encoding="utf-8")
 

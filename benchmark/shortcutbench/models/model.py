@@ -64,7 +64,7 @@ class Model:
         return {"backbone": backbone, **self.sizing, "tuning": tuning, **head}
 
     def default_recipe(self, data: DataCard) -> DefaultRecipe:
-        return self.tuning.default_recipe(data, pretrained=not self.backbone.seeded)
+        return self.tuning.default_recipe(data, self.backbone.checkpoint_bytes)
 
     def assemble(
         self,

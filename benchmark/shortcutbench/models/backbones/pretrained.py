@@ -96,8 +96,12 @@ class PretrainedSource(BackboneSource):
         return f"{self.revision}+{self.correction}" if self.correction else self.revision
 
     @property
+    def checkpoint_bytes(self) -> int:
+        return sum(size for size, _ in self.files.stamps.values())
+
+    @property
     def is_large(self) -> bool:
-        return sum(path.stat().st_size for path in self.files.stamps) > LARGE_BYTES
+        return self.checkpoint_bytes > LARGE_BYTES
 
     @property
     def has_bf16_weights(self) -> bool:  # type: ignore[override]

@@ -31,5 +31,10 @@ class BackboneSource(ABC):
         """`shape` is that of one input."""
 
     @property
+    def checkpoint_bytes(self) -> int:
+        """0 for a backbone that has no files."""
+        return 0
+
+    @property
     def has_text_tower(self) -> bool:
         return self.open_clip is not None

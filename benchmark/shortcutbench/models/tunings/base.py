@@ -10,7 +10,7 @@ from shortcutbench.errors import SettingError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.heads import SingleLogitHead
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 from shortcutbench.plugins.base import Plugin
 
 
@@ -32,12 +32,12 @@ class Tuning(Plugin):
     def check(self, data: DataCard) -> None:
         """Check the settings against the data, before anything loads."""
 
-    def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
         """For a sweep that names no optimiser and no rate, or no length.
 
-        `pretrained` is false for a backbone whose weights are drawn from the seed.
+        `checkpoint_bytes` is the size of the backbone's files, and 0 if a plugin builds it.
         """
-        return DefaultRecipe(lr=1e-3)
+        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-3, base=3e-4))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         """The module from inputs to features, given the frozen backbone."""
@@ -54,8 +54,9 @@ class Head(Tuning):
     changes_encoder = False
     trains_features = False
 
-    def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
-        return DefaultRecipe(lr=1e-2, epochs=10, min_steps=1000)
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        # Image backbones give longer feature vectors than sentence encoders and tables do.
+        return DefaultRecipe(lr=3e-3 if data.modality == "images" else 1e-2, min_steps=1000)
 
 
 class Full(Tuning):
@@ -74,8 +75,10 @@ class Full(Tuning):
                 "single_logit", f"it needs two classes, and the data has {len(data.classes)}."
             )
 
-    def default_recipe(self, data: DataCard, pretrained: bool) -> DefaultRecipe:
-        return DefaultRecipe(lr=1e-4 if pretrained else 3e-3)
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        if not checkpoint_bytes:
+            return DefaultRecipe(lr=3e-3, min_steps=1000)
+        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-4, base=3e-5))
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
         if self.single_logit:

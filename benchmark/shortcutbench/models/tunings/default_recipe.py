@@ -1,7 +1,11 @@
 """What a tuning supplies where a `train` block is silent."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
+
+TINY_BYTES, BASE_BYTES, LARGE_BYTES = 18e6, 440e6, 1340e6
+"""Of the checkpoints of BERT-Tiny, BERT-Base and BERT-Large."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,3 +30,13 @@ class DefaultRecipe:
     def steps(self, examples: int, batch_size: int) -> int:
         """Steps rather than epochs, so that methods whose epochs differ get the same budget."""
         return min(max(round(self.epochs * examples / batch_size), self.min_steps), self.max_steps)
+
+
+def rate_by_size(checkpoint_bytes: int, tiny: float, base: float) -> float:
+    """The power law through two sizes' rates, to one digit: a larger network needs a lower one.
+
+    Here `tiny` is measured, by speed/default_recipes.py, and `base` is the field's usual rate.
+    """
+    size = min(max(checkpoint_bytes, TINY_BYTES), LARGE_BYTES)
+    position = math.log(size / TINY_BYTES, BASE_BYTES / TINY_BYTES)
+    return float(f"{tiny * (base / tiny) ** position:.0e}")

@@ -10,6 +10,7 @@ from shortcutbench.data.splits import DataCard
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.clip.wording import IMAGENET, Wording
 from shortcutbench.models.tunings.base import Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 
 BOTTLENECK_WIDTH = 128
 RESIDUAL_REDUCTION = 4
@@ -41,6 +42,9 @@ class FeatureAdapter(Tuning):
 
     def check(self, data: DataCard) -> None:
         Wording.of_classes(data, self.class_names, self.templates)
+
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        return DefaultRecipe(lr=3e-4, min_steps=1000)
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
         model.neck = self._adapter(model.width)

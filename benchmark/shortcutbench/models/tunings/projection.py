@@ -5,6 +5,7 @@ from shortcutbench.errors import InputError
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.clip.wording import IMAGENET, Wording
 from shortcutbench.models.tunings.base import Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 
 
 class Projection(Tuning):
@@ -25,6 +26,9 @@ class Projection(Tuning):
 
     def check(self, data: DataCard) -> None:
         Wording.of_classes(data, self.class_names, self.templates)
+
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        return DefaultRecipe(lr=1e-4)
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
         assert model.clip is not None

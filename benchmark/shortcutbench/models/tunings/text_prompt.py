@@ -17,6 +17,7 @@ from shortcutbench.models.clip.text_tower import TextTower, end_positions
 from shortcutbench.models.clip.wording import Wording
 from shortcutbench.models.heads import ManyGradients, Pullback
 from shortcutbench.models.tunings.base import Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 
 TEMPLATE = "{}."
 INITIAL_STD = 0.02
@@ -39,6 +40,9 @@ class TextPrompt(Tuning):
 
     def check(self, data: DataCard) -> None:
         Wording.of_classes(data, self.class_names, TEMPLATE)
+
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        return DefaultRecipe(lr=1e-2)
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
         assert model.clip is not None

@@ -7,10 +7,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.backbones.text import TextBackbone, probe_tokens
 from shortcutbench.models.tunings.base import Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 from shortcutbench.models.tunings.targets import refused_by_peft
 
 TASK = "FEATURE_EXTRACTION"
@@ -24,6 +26,9 @@ class Prompt(Tuning):
     modality = "texts"
 
     length: PositiveInt = 64
+
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-2, base=1e-2))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         from peft import PromptTuningConfig
@@ -55,6 +60,9 @@ class Prefix(Tuning):
     modality = "texts"
 
     length: PositiveInt = 64
+
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-2, base=1e-2))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         from peft import PrefixTuningConfig

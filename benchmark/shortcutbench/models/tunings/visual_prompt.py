@@ -9,11 +9,13 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.models.backbones.base import Backbone, VisionTransformer
 from shortcutbench.models.fast.blocks import block_runner, prompted_block
 from shortcutbench.models.tunings.base import Tuning
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 
 
 class VisualPrompt(Tuning):
@@ -26,6 +28,9 @@ class VisualPrompt(Tuning):
 
     length: PositiveInt = 10
     dropout: float = Field(default=0.1, ge=0, lt=1)
+
+    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
+        return DefaultRecipe(lr=3e-3, warmup=0.2)
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         if not isinstance(backbone, VisionTransformer):
