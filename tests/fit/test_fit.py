@@ -16,6 +16,9 @@ from shortcutbench_datasets.table import TableDataset
 from shortcutbench_methods import BoostedTrees
 
 COLUMNS = ("--feature", "x", "--feature", "cue", "--attribute", "place")
+TABLE = shortcut_table()
+IN_TRAIN = TABLE.split == "train"
+RARE = (TABLE.label == 1) & (TABLE.place == "land")
 
 
 @pytest.fixture
@@ -97,7 +100,7 @@ def test_a_model_that_only_guesses_says_so_in_its_card():
 
 def test_unknown_attributes_are_predicted_and_a_missing_test_split_is_admitted():
     table = shortcut_table(1200).replace({"split": {"test": "train"}})
-    table.loc[::3, "place"] = None
+    table.loc[table.split == "train", "place"] = None
     fitted = on_vectors(table)
     assert "groups: predicted" in (fitted.folder / "sweep.yaml").read_text()
     assert "on validation, which flatters the choice" in str(fitted)
@@ -113,6 +116,12 @@ def test_a_shortcut_that_no_column_names_is_resisted():
     against = ((table.label != table.cue) & (table.split == "test")).to_numpy()
     answers = shortcutbench.load(fitted.folder).predict(vectors[against])
     assert np.mean(np.array(answers, int) == table.label[against]) > 0.85
+
+
+def test_an_attribute_that_only_the_test_split_has_scores_the_inferred_groups():
+    fitted = on_vectors(TABLE.assign(place=TABLE.place.where(TABLE.split == "test")))
+    assert "groups: context" in (fitted.folder / "sweep.yaml").read_text()
+    assert "worst group's" in str(fitted)
 
 
 def test_the_table_is_read_once_and_its_warnings_still_reach_the_card(fit, monkeypatch):
@@ -147,11 +156,6 @@ def test_a_method_that_fails_leaves_the_choice_to_the_others(fit, monkeypatch):
     done = fit(shortcut_table(), *COLUMNS)
     assert done.out.startswith("Chose logistic")
     assert "2 of 4 trials did not finish" in done.err
-
-
-TABLE = shortcut_table()
-IN_TRAIN = TABLE.split == "train"
-RARE = (TABLE.label == 1) & (TABLE.place == "land")
 
 
 @pytest.mark.parametrize(

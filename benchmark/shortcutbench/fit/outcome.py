@@ -60,7 +60,13 @@ class Fitted:
 
     def findings(self) -> str:
         """As Markdown that names no path."""
-        sentences = [f"Chose {self.name}: {self._trade_off}.", *self._against_erm()]
+        own = self._trade_off
+        least = f", given a {own.average} of {own.minimum:.1%} or more" if own.minimum else ""
+        sentences = [
+            f"Chose {self.name}. Of {len({a.row for a in own.alternatives})} models, it has the "
+            f"best worst-group accuracy on validation{least}.",
+            *self._against_erm(),
+        ]
         table = [self.comparison.markdown("ERM", "Chosen")] if self.comparison else []
         return "\n\n".join([escape_markdown(" ".join(sentences)), *table])
 
@@ -110,10 +116,10 @@ class Fitted:
         if not (erm and self.comparison):
             yield "That is ERM: no weights did better." if erm else "ERM did not train."
             own = self._answers(chosen)
-            worst = _change(WORST_GROUP, own, own).new
+            lowest = _change(WORST_GROUP, own, own).new
             yield (
                 f"On {self._where}, its accuracy is {own.correct.mean():.1%}, and its worst "
-                f"{self._unit}'s is {worst:.1%}."
+                f"{self._unit}'s is {lowest:.1%}."
             )
             return
         worst = _change(WORST_GROUP, self._answers(erm), self._answers(chosen))

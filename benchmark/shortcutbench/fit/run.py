@@ -4,13 +4,14 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic_core import to_jsonable_python
 
 from shortcutbench.config.reading import read_mapping
 from shortcutbench.config.sweep_file import sweep_of
 from shortcutbench.config.tree import Location
+from shortcutbench.data.dataset import Dataset
 from shortcutbench.data.loading import holding_data
 from shortcutbench.data.splits import Data
 from shortcutbench.data.vectors import Vectors
@@ -49,7 +50,8 @@ logger = logging.getLogger(__name__)
 
 def run_fit(request: Request, display: Display) -> Fitted:
     folder, settings = FitFolder(request.out), dict(request.dataset)
-    with holding_data(registry.load("datasets", settings.pop("name")).parse(settings)) as data:
+    dataset = cast(Dataset, registry.load("datasets", settings.pop("name")).parse(settings))
+    with holding_data(dataset) as data:
         check_enough(data)
         sweep = _sweep(request, data)
         trade_off = TradeOff.find([_run(sweep, folder, display)], min_average=request.min_average)
@@ -70,6 +72,7 @@ def _sweep(request: Request, data: Data) -> dict[str, Any]:
         logger.warning("%s This fit uses the CPU.", machine.gpu_problem)
         machine, resources = replace(machine, gpus=0), {"resources": {"gpus": 0}}
     inputs = data.splits["train"].inputs
+    model: dict[str, Any]
     if backbone := request.backbone:
         model = {"backbone": str(absolute(backbone)) if absolute(backbone).is_dir() else backbone}
     else:
@@ -78,7 +81,7 @@ def _sweep(request: Request, data: Data) -> dict[str, Any]:
         model[SIZE_KEYS[inputs.modality]] = request.size
     logger.info("backbone: %s", model["backbone"])
     on_columns = isinstance(inputs, Vectors) and inputs.encoder is not None
-    known = _known(data) if "attribute" in request.dataset else "none"
+    known = _known(data)
     with_front = request.min_average > 0 or (known != "none" and _has_large_groups(data))
     return {
         "name": "fit",
@@ -90,7 +93,10 @@ def _sweep(request: Request, data: Data) -> dict[str, Any]:
 
 
 def _known(data: Data) -> Known:
-    return "some" if data.card.unknown.keys() & {"train", "val"} else "all"
+    shares = {data.card.known_share(split) for split in ("train", "val")}
+    if not data.named_attributes or shares == {0}:
+        return "none"
+    return "all" if shares == {1} else "some"
 
 
 def _has_large_groups(data: Data) -> bool:

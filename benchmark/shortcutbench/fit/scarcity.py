@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from shortcutbench.data.splits import Data
+from shortcutbench.data.splits import Data, DataCard
 from shortcutbench.errors import InputError
 
 MIN_TRAINING_ROWS = 30
@@ -34,12 +34,19 @@ def check_enough(data: Data) -> None:
             f"too few rows: each class needs a validation row, to choose the model by, but "
             f"{_listed(unseen)}. Label more rows, or move some to val in a split column."
         )
-    groups = data.card.group_sizes["train"]
-    if empty := {name: size for name, size in groups.items() if not size}:
+    if empty := _untrained_groups(data.card):
         raise InputError(
             f"each group needs a training example, or no weight can help it, but {_listed(empty)}. "
             "Add such rows, merge the attribute's rare values, or give fewer attributes."
         )
+
+
+def _untrained_groups(card: DataCard) -> dict[str, int]:
+    """Where training rows lack the attribute, those of validation can teach it."""
+    splits = ("train", "val") if "train" in card.unknown else ("train",)
+    sizes = [card.group_sizes[split] for split in splits]
+    known = {name: sum(own[name] for own in sizes) for name in sizes[0]}
+    return {name: 0 for name in known if not known[name]} if any(known.values()) else {}
 
 
 def _class_sizes(data: Data, split: str) -> dict[str, int]:

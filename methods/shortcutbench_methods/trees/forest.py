@@ -55,7 +55,8 @@ class Forest(FittedHead):
 def forest_arrays(dump: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     """For `Forest.hold`, from a booster without categorical features or `use_missing`."""
     roots = [tree["tree_structure"] for tree in dump["tree_info"]]
-    level, inner = roots, []
+    level = roots
+    inner: list[list[tuple[int, float]]] = []
     while not inner or any("threshold" in node for node in level):
         inner.append([(node.get("split_feature", 0), node.get("threshold", 0)) for node in level])
         level = [node.get(side, node) for node in level for side in ("left_child", "right_child")]
