@@ -7,13 +7,13 @@ the seed: the best of many single models would mostly be the luckiest.
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, median
 
-from shortcutbench.evaluate.metrics import registered_metrics
+from shortcutbench.evaluate.metrics import registered_metric
 from shortcutbench.evaluate.selection import (
     DIGITS,
     Standing,
     find_rule,
+    is_rule,
     metric_of,
-    rule_names,
     second_score,
     split_of,
     validation_of,
@@ -40,7 +40,7 @@ def standing_by(
     if (value := validation.get(metric_of(metric))) is None:
         return None
     kind = metric_of(metric).partition(".")[0]
-    declared = recorded.get(kind) or registered_metrics().get(kind)
+    declared = recorded.get(kind) or registered_metric(kind)
     sign = 1 if declared is None or declared.higher_is_better else -1
     return Standing(sign * value, second_score(metric, _reads_groups(metric), validation))
 
@@ -58,8 +58,8 @@ def row_rank(seeds: Sequence[Standing], is_complete: bool, summary: str) -> Rank
 def compares_on_groups(rule: str) -> bool:
     """Whether its scores on different validation groups mean different things."""
     kind = metric_of(rule).partition(".")[0]
-    metric = registered_metrics().get(kind)
-    return metric.needs_groups if metric else kind not in rule_names() or _reads_groups(kind)
+    metric = registered_metric(kind)
+    return metric.needs_groups if metric else not is_rule(kind) or _reads_groups(kind)
 
 
 def _averages(seeds: Sequence[Standing], summary: str) -> Rank:
@@ -69,4 +69,4 @@ def _averages(seeds: Sequence[Standing], summary: str) -> Rank:
 
 def _reads_groups(rule: str) -> bool:
     """A rule from a plugin file that is not loaded gets the second score that any rule may."""
-    return metric_of(rule) in rule_names() and find_rule(metric_of(rule)).needs_groups
+    return is_rule(metric_of(rule)) and find_rule(metric_of(rule)).needs_groups

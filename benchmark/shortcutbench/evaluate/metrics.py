@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -44,6 +44,14 @@ class Metric(Plugin):
 
 def registered_metrics() -> dict[str, Any]:
     return {name: metric() for name, metric in registry.load_all("metrics").items()}
+
+
+def registered_metric(name: str) -> Any:
+    """One of those, or None."""
+    if name in registry.names("metrics"):
+        with suppress(InputError):
+            return registry.load("metrics", name)()
+    return None
 
 
 def metric_versions(metrics: Iterable[Metric]) -> dict[str, int | str]:

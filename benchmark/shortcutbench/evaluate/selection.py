@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, cast
 
 from shortcutbench.errors import InputError, suggest
-from shortcutbench.evaluate.metrics import Metric, registered_metrics
+from shortcutbench.evaluate.metrics import Metric, registered_metric, registered_metrics
 from shortcutbench.plugins import registry
 from shortcutbench.plugins.base import Plugin
 
@@ -131,10 +131,16 @@ def rule_names() -> list[str]:
     return sorted({*registry.names("selection_rules"), *metrics})
 
 
+def is_rule(name: str) -> bool:
+    """Whether it is one of `rule_names`, which would load every metric."""
+    metric = registered_metric(name)
+    return bool(metric and not metric.by_group) or name in registry.names("selection_rules")
+
+
 def find_rule(name: str) -> Rule:
     if name in registry.names("selection_rules"):
         return cast(SelectionRule, registry.load("selection_rules", name)())
-    metric = registered_metrics().get(metric_of(name))
+    metric = registered_metric(metric_of(name))
     if not metric or metric.by_group or name.startswith("val."):
         remedy = suggest(name, rule_names())
         if "." in name:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from shortcutbench.errors import InputError, suggest, summarize
 from shortcutbench.plugins.base import Plugin
@@ -54,7 +54,7 @@ def load(kind: Kind, name: str) -> type[Plugin]:
         raise InputError(f"the {noun(kind)} {name!r} is registered by both {rivals}. Rename one.")
     (entry,) = found.values()
     try:
-        plugin = entry.load()
+        plugin = _imported(entry)
     except Exception as error:  # Importing runs the plugin's own code.
         raise InputError(
             f"the {noun(kind)} {name!r} ({entry.value}) cannot be imported ({summarize(error)}). "
@@ -140,6 +140,12 @@ def _check_distinct(plugins: Iterable[type[Plugin]]) -> None:
 
 def _where(plugin: type[Plugin]) -> str:
     return f"{plugin.__name__} in {inspect.getfile(plugin)}"
+
+
+@cache
+def _imported(entry: EntryPoint) -> Any:
+    """Ranking a sweep's steps asks for every metric thousands of times."""
+    return entry.load()
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -84,6 +85,8 @@ def render(figure: Figure, title: str) -> tuple[bytes, bytes]:
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.set_dpi(DOTS_PER_INCH)
     FigureCanvasAgg(figure)
+    for panel in figure.axes:
+        _pin_texts(panel)
     choose_fonts(figure)
     # The layout's solver is slow, and its last digits differ from run to run.
     if engine := figure.get_layout_engine():
@@ -96,3 +99,14 @@ def render(figure: Figure, title: str) -> tuple[bytes, bytes]:
     unstamped = dict.fromkeys(("CreationDate", "Creator", "Producer"))
     figure.savefig(pdf, format="pdf", metadata={"Title": title, **unstamped})
     return png.getvalue(), pdf.getvalue()
+
+
+def _pin_texts(panel: Axes) -> None:
+    """Those that need not move. To place them, each drawing would measure a whole row's ticks."""
+    for axis in (panel.xaxis, panel.yaxis):
+        if not axis.get_label_text():
+            axis.set_label_coords(0.5, 0.5)
+    formatter = panel.yaxis.get_major_formatter()
+    formatter.format_ticks([*panel.get_yticks()])
+    if panel.get_title() and not formatter.get_offset():  # A title must avoid a scale such as 1e7.
+        panel.set_title(panel.get_title(), y=1)

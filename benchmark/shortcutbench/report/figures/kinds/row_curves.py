@@ -88,10 +88,15 @@ def _figure(
     keys: Sequence[tuple[str, Style]],
 ) -> Figure:
     figure, axes = small_multiples([series.curve_legend for series in page], *labels)
+    # Otherwise each band and mark would scale the shared axes of all the panels again.
+    for panel in axes:
+        panel.set_autoscale_on(False)
     for panel, series in zip(axes, page, strict=True):
         draw_panel(panel, series)
         reason = "none of these logged" if series.histories else "no result"
         marks.say_if_empty(panel, marks.NO_STEPS if series.takes_no_steps else reason)
+    for panel in axes:
+        panel.autoscale()
     if labels[0] == STEP:
         marks.count_steps(axes[0])
     add_legend(figure, keys)
