@@ -1,10 +1,10 @@
 """Rows of cells as Markdown or CSV, in which users' text stays text."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 # An underscore inside a word, or a bracket that starts no link, has no meaning in Markdown.
@@ -43,14 +43,12 @@ def csv_table(rows: Sequence[Mapping[str, Any]], keep_controls: bool = False) ->
     """Keep control characters only in what is to be read back, and is not going to a terminal."""
     header = list(dict.fromkeys(column for row in rows for column in row))
     lines: list[Sequence[Any]] = [header, *([row.get(column) for column in header] for row in rows)]
-    text = "\n".join(_csv_line(line) for line in lines)
-    return text if keep_controls else escape_controls(text)
-
-
-def _csv_line(cells: Sequence[Any]) -> str:
     # The writer quotes only the characters of its own line end, and a bare \r would start a row.
-    csv.writer(text := io.StringIO(), lineterminator="\r\n").writerow(map(_csv_cell, cells))
-    return text.getvalue().removesuffix("\r\n")
+    written: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=written.append), lineterminator="\r\n")
+    writer.writerows(map(_csv_cell, line) for line in lines)
+    text = "\n".join(line.removesuffix("\r\n") for line in written)
+    return text if keep_controls else escape_controls(text)
 
 
 def _csv_cell(value: Any) -> Any:

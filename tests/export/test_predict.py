@@ -2,13 +2,18 @@
 
 import csv
 import io
+import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import shortcutbench
+from commands import plan
+from exports import exported
+from vector_tables import loans, vector_sweep
 
 pytestmark = pytest.mark.usefixtures("stored")
 
@@ -120,3 +125,42 @@ def test_bad_input_is_explained(bench, arguments, message):
     Path("broken.png").write_bytes(Path("img/36.png").read_bytes()[:100])
     Path("gap.csv").write_text("id,review\n1,Fine\n2,\n")
     assert message in bench("predict", *arguments).refusal()
+
+
+WITHOUT_TORCH = """
+import sys
+
+sys.modules["torch"] = sys.modules["transformers"] = None
+from shortcutbench.cli.app import main
+
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("modality", ["images", "texts", "vectors"])
+def test_an_onnx_export_prints_what_its_bundle_does_without_torch(
+    bench, record, trial, text_trial, sweep_file, modality
+):
+    if modality == "images":
+        record(trial(backbone="timm_resnet"))
+        inputs = ["img"]
+    elif modality == "texts":
+        record(text_trial())
+        texts = ["The cat saw it . " * 40, "No .", "No [SEP] .", "it", "The cat", "The cat saw"]
+        inputs = [f"--text={text}" for text in texts]
+    else:
+        loans().to_csv("loans.csv", index=False)
+        record(*plan(sweep_file(vector_sweep())).trials.values())
+        inputs = ["loans.csv", "--keep=repaid"]
+    cut = {"threshold": "0.2"} if modality == "vectors" else {}
+    bundle, onnx = exported("bundle", **cut), exported("onnx", **cut)
+    arguments = [*inputs, "--batch-size=2", "--format=json"]
+    expected = bench("predict", bundle, *arguments).json()
+    command = [sys.executable, "-c", WITHOUT_TORCH, "predict", onnx, *arguments]
+    found = json.loads(subprocess.check_output(command))
+    assert [[*row] for row in found] == [[*row] for row in expected]
+    assert found == [pytest.approx(row, abs=1e-5) for row in expected]
+    if cut:
+        assert all((row["prediction"] == "yes") == (row["probability.yes"] > 0.2) for row in found)
+        assert any(0.2 < row["probability.yes"] < 0.5 for row in found)

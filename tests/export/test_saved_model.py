@@ -14,7 +14,7 @@ from vector_tables import FEATURES, loans, vector_sweep
 
 
 @pytest.mark.slow
-def test_an_onnx_file_answers_as_its_bundle_does(sweep, sweep_file):
+def test_an_onnx_file_answers_as_its_bundle_does(bench, sweep, sweep_file):
     (frame := loans()).to_csv("loans.csv", index=False)
     assert sweep(sweep_file(vector_sweep()), "--out=out").code == 0
     bundle, onnx = exported("bundle"), exported("onnx")
@@ -25,6 +25,7 @@ def test_an_onnx_file_answers_as_its_bundle_does(sweep, sweep_file):
         np.testing.assert_allclose(answers.probabilities, expected, atol=1e-5)
         assert answers.names() == [("no", "yes")[code] for code in expected.argmax(1)]
 
+    assert "only one model" in bench("predict", onnx, "loans.csv", "--variant=1").refusal()
     (onnx / "model.onnx").write_bytes(b"cut short")
     with pytest.raises(InputError, match="Copy or export it again"):
         open_saved(onnx, Loading()).answer_table(table, Path())

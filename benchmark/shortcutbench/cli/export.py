@@ -143,7 +143,7 @@ def export(
 
 
 def predict(
-    bundle: Annotated[Path, typer.Argument(help="A folder that `bench export` wrote.")],
+    folder: Annotated[Path, typer.Argument(metavar="MODEL", help="A bundle, or an ONNX export.")],
     inputs: Annotated[
         list[Path] | None, typer.Argument(help="Tables, images, folders of images, or .npy files.")
     ] = None,
@@ -176,22 +176,27 @@ def predict(
     plugin: PluginFiles = None,
 ) -> None:
     """Print an exported model's class and probabilities for each input."""
-    from shortcutbench.export.bundle import Bundle
+    from shortcutbench.export.bundle import no_bundle_in
     from shortcutbench.export.listing import Listing
+    from shortcutbench.export.saved_model import Loading, open_saved
     from shortcutbench.markup import csv_table
 
-    # Mistakes are found before torch and the backbone take their seconds to load.
-    described = Bundle.open(bundle)
-    described.find(variant)
-    examples = Listing(described, column or [], keep or [], root).read(inputs or [], text or [])
-
-    from shortcutbench.export.predictor import answers, load
-
-    model = load(
-        bundle, device=device, backbone=backbone, plugins=plugin or [], batch_size=batch_size
+    loading = Loading(
+        variant=variant,
+        backbone=backbone,
+        plugins=plugin or [],
+        device=device,
+        batch_size=batch_size,
     )
-    found = answers(model, [example.input for example in examples], variant)
-    rows = [example.cells | answer for example, answer in zip(examples, found, strict=True)]
+    if not (model := open_saved(folder, loading)):
+        raise no_bundle_in(folder, "--format bundle or onnx")
+    # Mistakes are found before torch and the backbone take their seconds to load.
+    examples = Listing(model, column or [], keep or [], root).read(inputs or [], text or [])
+    found = model.output([example.input for example in examples])
+    rows = [
+        example.cells | dict(zip(found, answer, strict=True))
+        for example, *answer in zip(examples, *found.values(), strict=True)
+    ]
     is_saved = not sys.stdout.isatty()
     output = (
         csv_table(rows, keep_controls=is_saved) if style == "csv" else json.dumps(rows, indent=1)

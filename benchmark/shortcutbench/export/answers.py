@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.images import ImageFiles
@@ -16,10 +15,13 @@ from shortcutbench.data.splits import Codes
 from shortcutbench.data.texts import Texts
 from shortcutbench.data.vectors import Vectors
 from shortcutbench.errors import InputError, suggest
+from shortcutbench.evaluate.predictions import log_softmax
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.preprocessing.columns.column import Column
 from shortcutbench.preprocessing.columns.names import find_names
+
+DIGITS = 6
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,23 @@ class Answers:
             raise InputError(
                 f"the model's output for example {row + 1:,} is not finite. Check its weights."
             )
-        return cls(classes, logits.argmax(axis=1), softmax(logits.astype(np.float64), axis=1))
+        return cls(classes, logits.argmax(axis=1), softmax(logits))
 
     def names(self) -> list[str]:
         return [self.classes[code] for code in self.predictions]
+
+
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+    return np.exp(log_softmax(logits), dtype=np.float64, order="C")
+
+
+def answer_columns(
+    classes: Sequence[str], logits: NDArray[np.float32], offsets: NDArray[np.float32]
+) -> dict[str, list[Any]]:
+    """What `bench predict` and the MLflow model give. `logits` include a threshold's `offsets`."""
+    by_class = zip(classes, softmax(logits - offsets).T.round(DIGITS).tolist(), strict=True)
+    predictions = [classes[code] for code in logits.argmax(axis=1).tolist()]
+    return {"prediction": predictions} | {f"probability.{name}": own for name, own in by_class}
 
 
 def read_inputs(

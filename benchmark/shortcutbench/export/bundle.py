@@ -91,18 +91,8 @@ class Bundle(Document):
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        path = folder / MANIFEST
-        if not path.is_file():
-            if (folder / EXPORT_MANIFEST).is_file():
-                raise InputError(
-                    f"{folder} holds a model in another library's format, and its {CARD} shows how "
-                    "to load it. Give a folder that was exported with --format bundle."
-                )
-            nearby = [*folder.glob(f"*/{MANIFEST}"), *folder.parent.glob(MANIFEST)]
-            example = f", such as {nearby[0].parent}" if nearby else ""
-            raise InputError(
-                f"{folder} holds no {MANIFEST}. Give a folder that `bench export` wrote{example}."
-            )
+        if not (path := folder / MANIFEST).is_file():
+            raise no_bundle_in(folder, "--format bundle")
         return cls.read(path)
 
     def intact_weights(self, folder: Path) -> list[Path]:
@@ -135,3 +125,17 @@ class Bundle(Document):
         raise InputError(
             f"the bundle has no variant {wanted!r}. Choose from: {', '.join(map(repr, names))}."
         )
+
+
+def no_bundle_in(folder: Path, formats: str) -> InputError:
+    """`formats` are those that would serve."""
+    if (folder / EXPORT_MANIFEST).is_file():
+        return InputError(
+            f"{folder} holds a model in another library's format, and its {CARD} shows how "
+            f"to load it. Give a folder that was exported with {formats}."
+        )
+    nearby = [*folder.glob(f"*/{MANIFEST}"), *folder.parent.glob(MANIFEST)]
+    example = f", such as {nearby[0].parent}" if nearby else ""
+    return InputError(
+        f"{folder} holds no {MANIFEST}. Give a folder that `bench export` wrote{example}."
+    )

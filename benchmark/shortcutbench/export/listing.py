@@ -12,7 +12,7 @@ from shortcutbench.data.tables.hub import HUB
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.data.vectors import Vectors
 from shortcutbench.errors import InputError
-from shortcutbench.export.bundle import Bundle
+from shortcutbench.export.saved_model import SavedModel
 from shortcutbench.inputs.types import INPUT_TYPES
 
 WHAT_TO_GIVE = {
@@ -32,13 +32,13 @@ class ListedInput(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    bundle: Bundle
+    model: SavedModel
     named_columns: Sequence[str]
     kept: Sequence[str]
     root: Path | None
 
     def __post_init__(self) -> None:
-        given, usual = self.columns, self.bundle.inputs.columns
+        given, usual = self.columns, self.model.spec.columns
         if len(given) != len(usual) or len(set(given)) != len(given):
             wanted = f"{len(usual)} different ones: {', '.join(usual):.200}" if usual[1:] else "one"
             raise InputError(f"--column: found {', '.join(given)}, but the model reads {wanted}.")
@@ -48,11 +48,11 @@ class Listing:
 
     @property
     def columns(self) -> Sequence[str]:
-        return self.named_columns or self.bundle.inputs.columns
+        return self.named_columns or self.model.spec.columns
 
     @property
     def modality(self) -> str:
-        return self.bundle.data.modality
+        return self.model.modality
 
     def read(self, paths: Sequence[Path], texts: Sequence[str]) -> list[ListedInput]:
         if texts and self.modality != "texts":
@@ -91,14 +91,12 @@ class Listing:
 
     def _rows(self, path: Path) -> Iterator[ListedInput]:
         wanted = list(dict.fromkeys([*self.columns, *self.kept]))
-        by_default = not (self.named_columns or self.kept or self.bundle.inputs.encoder)
+        by_default = not (self.named_columns or self.kept or self.model.spec.encoder)
         advice = "Name the input's column with --column." if by_default else ""
         folder = self.root or (path if path.is_dir() else path.parent)
-        spec, lists = self.bundle.inputs, self.columns if self.modality == "vectors" else ()
+        spec, lists = self.model.spec, self.columns if self.modality == "vectors" else ()
         rows = read_columns(path, wanted, advice=advice, lists=lists)
-        examples = INPUT_TYPES[self.bundle.data.modality].from_rows(
-            rows, self.columns, folder, spec
-        )
+        examples = INPUT_TYPES[self.model.modality].from_rows(rows, self.columns, folder, spec)
         for row, example in zip(rows, examples, strict=True):
             yield ListedInput({column: row.cells[column] for column in wanted}, example)
 

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from shortcutbench.errors import InputError, summarize
+from shortcutbench.export.answers import softmax
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.network import build_network, find_same_backbone, plugin
 from shortcutbench.export.threshold import offsets_of
@@ -65,16 +66,6 @@ def agree(found: NDArray[np.floating], expected: NDArray[np.floating], tolerance
     return bool(np.abs(found - expected).max() <= tolerance * max(1, np.abs(expected).max()))
 
 
-def answers(model: "Predictor", inputs: Iterable[Any], variant: object) -> list[dict[str, Any]]:
-    """The columns that `bench predict` and the MLflow model give."""
-    logits, classes = model.logits(inputs, variant), model.classes
-    return [
-        {"prediction": classes[code]}
-        | {f"probability.{name}": round(float(p), 6) for name, p in zip(classes, row, strict=True)}
-        for code, row in zip(logits.argmax(1), model._softmax(logits, variant), strict=True)
-    ]
-
-
 class Predictor:
     """Made by `load`. Threads may share one, and take turns.
 
@@ -108,7 +99,7 @@ class Predictor:
 
     def probabilities(self, inputs: Iterable[Any], variant: object = None) -> NDArray[np.float64]:
         """Of shape (inputs, classes). A threshold does not change them."""
-        return self._softmax(self.logits(inputs, variant), variant)
+        return softmax(self.logits(inputs, variant) - self._offsets(variant))
 
     def logits(self, inputs: Iterable[Any], variant: object = None) -> NDArray[np.float32]:
         """Of shape (inputs, classes). With any threshold's offset, so the largest predicts."""
@@ -131,9 +122,6 @@ class Predictor:
     def _offsets(self, variant: object = None) -> NDArray[np.float32]:
         index, _ = self._bundle.find(variant)
         return offsets_of(self._bundle.variants[index].threshold, self.classes)
-
-    def _softmax(self, logits: NDArray[np.float32], variant: object) -> NDArray[np.float64]:
-        return torch.from_numpy(logits - self._offsets(variant)).double().softmax(1).numpy()
 
     def _switch(self, index: int, value: Any) -> None:
         self._active = None  # The method may refuse the value.

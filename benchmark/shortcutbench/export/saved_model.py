@@ -13,17 +13,20 @@ from pydantic import ValidationError
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.inputs import Inputs, Modality
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.export.answers import Answers, read_inputs
+from shortcutbench.export import loaders
+from shortcutbench.export.answers import Answers, answer_columns, read_inputs
 from shortcutbench.export.bundle import MANIFEST, Bundle
 from shortcutbench.export.manifest import EXPORT_MANIFEST, ExportManifest
+from shortcutbench.export.threshold import Threshold, offsets_of
 from shortcutbench.files import absolute
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.inputs.types.base import InputSpec, chunks
+from shortcutbench.inputs.types.vectors import vectors_of
 from shortcutbench.stage import OnProgress
 
 Logits = Callable[[list[Any]], NDArray[np.float32]]
 BATCHES_AT_ONCE = 32
-"""A bundle sorts the texts of one call by their length, so that they need little padding."""
+"""The texts of one call are sorted by their length, so that they need little padding."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,7 @@ class SavedModel(ABC):
     """Its `columns` are where a table holds the inputs by default."""
     dataset: Mapping[str, Any] = field(default_factory=dict)
     """The settings of the data that it was trained on, if they are known."""
+    threshold: Threshold | None = None
 
     @property
     def label(self) -> str:
@@ -69,6 +73,11 @@ class SavedModel(ABC):
             on_progress(rows[-1] + 1, len(inputs))
         return Answers.of_logits(self.classes, np.concatenate(parts))
 
+    def output(self, examples: list[Any]) -> dict[str, list[Any]]:
+        """The columns that `bench predict` prints."""
+        offsets = offsets_of(self.threshold, self.classes)
+        return answer_columns(self.classes, self._load()(examples), offsets)
+
     @abstractmethod
     def _load(self) -> Logits: ...
 
@@ -85,23 +94,21 @@ class SavedBundle(SavedModel):
 class SavedOnnx(SavedModel):
     def _load(self) -> Logits:
         """With our own preprocessing. The copy in the folder is code, and may be anyone's."""
-        from shortcutbench.export.formats import loaders
-
         try:
             model, prepare = loaders.onnx_model(self.folder), self._preprocessing()
         except Exception as error:  # The libraries have no one error for a damaged file.
             raise _damaged(self.folder, error) from error
 
         def logits(examples: list[Any]) -> NDArray[np.float32]:
-            batches = chunks(range(len(examples)), self.loading.batch_size)
-            return np.concatenate([model(prepare([examples[n] for n in own])) for own in batches])
+            found = np.empty((len(examples), len(self.classes)), np.float32)
+            order = INPUT_TYPES[self.modality].order(examples)
+            for rows in chunks(order, self.loading.batch_size):
+                found[rows] = model(prepare([examples[row] for row in rows]))
+            return found
 
         return logits
 
     def _preprocessing(self) -> Callable[[list[Any]], dict[str, Any]]:
-        from shortcutbench.export.formats import loaders
-        from shortcutbench.inputs.types.vectors import vectors_of
-
         if self.modality == "vectors":
             return lambda examples: {"vectors": vectors_of(examples, self.spec)}
         is_text = self.modality == "texts"
@@ -113,9 +120,10 @@ def open_saved(path: str | Path, loading: Loading) -> SavedModel | None:
     folder = absolute(path)
     if (folder / MANIFEST).is_file():
         bundle = Bundle.open(folder)
-        dataset = bundle.variants[bundle.find(loading.variant)[0]].config.dataset_block
-        described = (bundle.data.modality, bundle.data.classes, bundle.inputs, dataset)
-        return SavedBundle(folder, loading, *described)
+        variant = bundle.variants[bundle.find(loading.variant)[0]]
+        described = (bundle.data.modality, bundle.data.classes, bundle.inputs)
+        dataset = variant.config.dataset_block
+        return SavedBundle(folder, loading, *described, dataset, variant.threshold)
     if folder.suffix.lower() == ".onnx" and folder.is_file():
         if not (folder.name == "model.onnx" and folder.with_name(EXPORT_MANIFEST).is_file()):
             raise InputError(
@@ -127,7 +135,10 @@ def open_saved(path: str | Path, loading: Loading) -> SavedModel | None:
         return None
     if (manifest := ExportManifest.open(folder)).format != "onnx":
         return None
-    return SavedOnnx(folder, loading, manifest.input, manifest.classes, _spec(manifest, folder))
+    if loading.variant is not None:
+        raise InputError(f"--variant: {path} holds only one model. Leave it out, or give a bundle.")
+    described = (manifest.input, manifest.classes, _spec(manifest, folder))
+    return SavedOnnx(folder, loading, *described, threshold=manifest.threshold)
 
 
 def _spec(manifest: ExportManifest, folder: Path) -> InputSpec:

@@ -42,6 +42,8 @@ def _read_bytes(path: Path) -> bytearray:
 
 
 def _decoded(content: bytearray, path: Path) -> str:
+    if content.isascii() and b"\0" not in content:  # UTF-16 has zeros.
+        return content.decode("ascii")
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
     if (encoding := found["encoding"] or "utf-8") == "Windows-1252":
         warn("%s is read as %s. If that garbles it, save it as UTF-8.", path, encoding)

@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from shortcutbench.errors import InputError
+from shortcutbench.export.answers import answer_columns
 from shortcutbench.export.bundle import CARD, MANIFEST, WEIGHTS, Bundle
 from shortcutbench.export.card import bundle_usage, model_card
 from shortcutbench.export.formats.base import Format, TrainedModel
 from shortcutbench.export.formats.own_code import code_paths, requirements
-from shortcutbench.export.predictor import answers, load
+from shortcutbench.export.predictor import load
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.plugins import registry
 
@@ -86,5 +87,6 @@ class PyfuncModel:
             raise InputError("give each image as the bytes of its file.")
         if len(self._bundle.inputs.columns) == 1 and not self._bundle.inputs.encoder:
             inputs = [only for (only,) in inputs]
-        rows = answers(self._model, inputs, (params or {}).get("variant"))
-        return pd.DataFrame(rows, index=model_input.index)
+        variant, model = (params or {}).get("variant"), self._model
+        logits, offsets = model.logits(inputs, variant), model._offsets(variant)
+        return pd.DataFrame(answer_columns(model.classes, logits, offsets), index=model_input.index)

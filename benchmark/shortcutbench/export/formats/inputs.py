@@ -9,14 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import ExifTags, Image
 
+from shortcutbench.export import loaders
 from shortcutbench.export.bundle import Bundle
-from shortcutbench.export.formats import loaders
 from shortcutbench.export.formats.base import TrainedModel
 from shortcutbench.inputs.tokens import load_tokenizer, text_ending
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.inputs.types.texts import PROBE_TEXT
 from shortcutbench.preprocessing.decoding import open_image
+from shortcutbench.preprocessing.texts import encode_texts, text_parts
+from shortcutbench.preprocessing.tokenizer import PlainTokenizer
 
 
 class ExportedInput(ABC):
@@ -44,7 +46,7 @@ class ExportedImages(ExportedInput):
     preprocessing = loaders.image_preprocessing
 
     def write(self, model: TrainedModel, folder: Path) -> dict[str, Any]:
-        return model.bundle.inputs.model_dump(exclude={"columns", "strip", "encoder"})
+        return model.bundle.inputs.model_dump(exclude={"strip", "encoder"})
 
     def made_up(self, model: TrainedModel, scratch: Path) -> list[Path]:
         side = model.bundle.inputs.resized or model.bundle.inputs.size
@@ -90,7 +92,32 @@ class ExportedTexts(ExportedInput):
         return {
             **model.bundle.inputs.model_dump(include={"columns", "size", "strip"}),
             "suffix": text_suffix(model),
+            "plain_tokenizer": self._plain_settings(tokenizer, model, folder),
         }
+
+    def _plain_settings(
+        self, tokenizer: Any, model: TrainedModel, folder: Path
+    ) -> dict[str, Any] | None:
+        """Those of a `PlainTokenizer`, unless a step of this tokenizer is written in Python."""
+        padding = {"direction": tokenizer.padding_side, "pad_id": tokenizer.pad_token_id}
+        settings: dict[str, Any] = {
+            "inputs": token_inputs(model),
+            "padding": padding | {"pad_type_id": tokenizer.pad_token_type_id},
+            "cut_side": tokenizer.truncation_side,
+        }
+        try:
+            tokenizer.backend_tokenizer.to_str()
+            plain = PlainTokenizer(folder, **settings)
+        except Exception:  # tokenizers raises no narrower class.
+            return None
+        spec = model.bundle.inputs
+        parts = text_parts([*model.examples, *self.made_up(model, folder)], spec.columns, False)
+        found, expected = (
+            encode_texts(own, parts, text_suffix(model), spec.size, padding=True)
+            for own in (plain, tokenizer)
+        )
+        is_same = all(np.array_equal(found[name], expected[name]) for name in found)
+        return settings if is_same else None
 
     def made_up(self, model: TrainedModel, scratch: Path) -> list[Any]:
         spec, special = model.bundle.inputs, load_tokenizer(model.source).all_special_tokens
@@ -105,7 +132,7 @@ class ExportedVectors(ExportedInput):
     preprocessing = loaders.vector_preprocessing
 
     def write(self, model: TrainedModel, folder: Path) -> dict[str, Any]:
-        return model.bundle.inputs.model_dump(include={"size", "encoder"})
+        return model.bundle.inputs.model_dump(include={"columns", "size", "encoder"})
 
     def made_up(self, model: TrainedModel, scratch: Path) -> list[Any]:
         return [INPUT_TYPES["vectors"].probe(model.bundle.inputs)]

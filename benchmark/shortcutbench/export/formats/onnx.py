@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from shortcutbench.export.formats import layers, loaders
+from shortcutbench.export import loaders
+from shortcutbench.export.formats import layers
 from shortcutbench.export.formats.base import TrainedModel
 from shortcutbench.export.formats.inputs import token_inputs
 from shortcutbench.export.formats.standalone import (

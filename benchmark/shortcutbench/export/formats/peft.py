@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from shortcutbench.errors import InputError
-from shortcutbench.export.formats import layers, loaders
+from shortcutbench.export import loaders
+from shortcutbench.export.formats import layers
 from shortcutbench.export.formats.auto_classifier import (
     check_classifier,
     classifier_with_head,

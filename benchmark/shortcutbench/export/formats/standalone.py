@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shortcutbench.errors import InputError, summarize
+from shortcutbench.export import loaders
 from shortcutbench.export.bundle import CARD
 from shortcutbench.export.card import model_card
-from shortcutbench.export.formats import loaders
 from shortcutbench.export.formats.base import (
     RECORDED_TOLERANCES,
     Format,

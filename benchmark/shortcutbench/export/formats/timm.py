@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from shortcutbench.export.formats import layers, loaders
+from shortcutbench.export import loaders
+from shortcutbench.export.formats import layers
 from shortcutbench.export.formats.base import TrainedModel, UnsupportedModelError
 from shortcutbench.export.formats.standalone import (
     StandaloneFormat,

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from PIL import Image
 
+from shortcutbench.export import loaders
 from shortcutbench.export.bundle import CARD
-from shortcutbench.export.formats import layers, loaders
+from shortcutbench.export.formats import layers
 from shortcutbench.export.formats.auto_classifier import check_classifier, classifier_with_head
 from shortcutbench.export.formats.base import TrainedModel
 from shortcutbench.export.formats.standalone import StandaloneFormat, described_by, pinned

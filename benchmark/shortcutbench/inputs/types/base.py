@@ -80,6 +80,10 @@ class InputType(ABC):
         """A list of examples, from anything else that holds several."""
         return inputs
 
+    def order(self, examples: Sequence[Any]) -> Sequence[int]:
+        """The positions of a table's examples, in the order that makes the cheapest batches."""
+        return range(len(examples))
+
     @abstractmethod
     def batches(
         self, examples: Sequence[Any], size: int, spec: InputSpec, model: "Model"

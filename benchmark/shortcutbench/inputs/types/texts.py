@@ -57,15 +57,17 @@ class TextInput(InputType):
     ) -> list[Any]:
         return [[row.text(column) for column in columns] for row in rows]
 
+    def order(self, examples: Sequence[Any]) -> Sequence[int]:
+        # Neighbours in length need little padding.
+        return sorted(range(len(examples)), key=lambda row: sum(map(len, examples[row])))
+
     def batches(
         self, examples: Sequence[Any], size: int, spec: InputSpec, model: "Model"
     ) -> Batches:
         from shortcutbench.inputs.tokens import tokenize
 
         parts = text_parts(examples, spec.columns, spec.strip)
-        # Neighbours in length need little padding.
-        order = sorted(range(len(parts)), key=lambda row: sum(map(len, parts[row])))
-        for rows in chunks(order, size):
+        for rows in chunks(self.order(parts), size):
             texts = Texts(*zip(*(parts[row] for row in rows), strict=True))
             yield rows, tokenize(_pretrained(model), texts, range(len(rows)), spec.size)
 

@@ -1,6 +1,6 @@
 """A table's numeric and categorical columns, as vectors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from textwrap import shorten
@@ -12,12 +12,13 @@ from pydantic import BaseModel
 
 from shortcutbench.errors import InputError
 from shortcutbench.preprocessing.columns.cells import MARKERS, find_columns
-from shortcutbench.preprocessing.columns.column import Column, Notation, Places
+from shortcutbench.preprocessing.columns.column import Column, Mask, Notation, Places
 from shortcutbench.preprocessing.columns.dates import show_number
 from shortcutbench.preprocessing.columns.names import find_names, missing_rows
-from shortcutbench.preprocessing.columns.numbers import to_numbers
+from shortcutbench.preprocessing.columns.numbers import plain_numbers, to_numbers
 from shortcutbench.preprocessing.warnings import warn
 
+LARGEST = float(np.finfo(np.float32).max)
 SERIAL_DAYS = (3000, 100_000)
 """From 1908 to 2173. Other numbers, such as 2024 and 20240131, are no counts of days."""
 
@@ -47,10 +48,27 @@ class NumericColumn(BaseModel):
                 "has one. They get the training rows' mean.",
                 *(column.places.path(first), column.name, missing.sum(), column.places.line(first)),
             )
-        scaled = np.where(missing, 0, (numbers - self.mean) / self.scale)
-        for row in np.flatnonzero(abs(scaled) > np.finfo(np.float32).max):
+        scaled = np.where(missing, 0, self._scaled(numbers))
+        for row in np.flatnonzero(abs(scaled) > LARGEST):
             raise column.error(row, ", which is too large. Correct it.")
-        return np.stack([scaled, missing] if self.flags_missing else [scaled], axis=1)
+        return self._entries(scaled, missing)
+
+    def encode_plain(self, cells: Any) -> NDArray[Any] | None:
+        """As `encode`, and several times faster. None if any cell needs a second look."""
+        if (self.notation and self.notation.unit) or (numbers := plain_numbers(cells)) is None:
+            return None
+        scaled = self._scaled(numbers)
+        return self._entries(scaled, False) if (abs(scaled) <= LARGEST).all() else None
+
+    def _scaled(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (numbers - self.mean) / self.scale
+
+    def _entries(self, scaled: NDArray[np.float64], missing: Mask | bool) -> NDArray[Any]:
+        entries = np.empty((len(scaled), self.width), np.float32)
+        entries[:, 0] = scaled
+        if self.flags_missing:
+            entries[:, 1] = missing
+        return entries
 
     def written(self, numbers: NDArray[np.float64]) -> list[str]:
         """As cells that can be read in only one way, and give these numbers again."""
@@ -126,9 +144,7 @@ class ColumnEncoder(BaseModel):
         return [column.name for column in self.columns]
 
     def encode(self, columns: Sequence[Column]) -> NDArray[np.float32]:
-        pairs = zip(self.columns, columns, strict=True)
-        parts = [own.encode(replace(column, missing=self.missing)) for own, column in pairs]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        return self._encode(columns, lambda _, column: column)
 
     def encode_values(self, rows: Any) -> NDArray[np.float32]:
         """From a DataFrame, or from a list of mappings or of values in the order of `names`."""
@@ -138,9 +154,21 @@ class ColumnEncoder(BaseModel):
         else:
             picked = [self._picked(self._items(row), f"input {at}") for at, row in enumerate(rows)]
             found = [[row[at] for row in picked] for at in range(len(self.columns))]
-        return self.encode(
-            [Column.of(*pair, places) for pair in zip(self.names, found, strict=True)]
-        )
+        return self._encode(found, partial(Column.of, places=places))
+
+    def _encode(
+        self, columns: Sequence[Any], as_column: Callable[[str, Any], Column]
+    ) -> NDArray[np.float32]:
+        parts = []
+        for own, cells in zip(self.columns, columns, strict=True):
+            part = None
+            # A number that the user calls missing, such as -999, looks like any other.
+            if isinstance(own, NumericColumn) and not self.missing:
+                part = own.encode_plain(cells)
+            if part is None:
+                part = own.encode(replace(as_column(own.name, cells), missing=self.missing))
+            parts.append(part)
+        return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def _items(self, row: Any) -> Any:
         if isinstance(row, list | tuple | np.ndarray) and len(row) == len(self.columns):

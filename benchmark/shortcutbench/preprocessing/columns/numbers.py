@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shortcutbench.preprocessing.columns.cells import NO_NUMBER, plain_number
 from shortcutbench.preprocessing.columns.column import Column, Notation
@@ -79,6 +81,24 @@ def to_numbers(column: Column, known: Notation | None = None, remedy: str = "") 
     numbers = np.where(np.isin(numbers, stand_ins), np.nan, numbers)
     written = column.written or column.values
     return replace(column, values=pa.array(numbers), notation=notation, written=written)
+
+
+def plain_numbers(cells: Any) -> NDArray[np.float64] | None:
+    """Of a `Column`, a Series or a list, if its cells can be read in only one way.
+
+    They need not be finite. On a few rows of a wide table, `to_numbers` is mostly overhead.
+    """
+    if isinstance(cells, Column):
+        has_points = cells.values.type == pa.large_string() and cells.notation.decimal == "."
+        is_plain = (cells.holds_numbers or has_points) and not cells.notation.unit
+        return plain_floats(cells.values) if is_plain else None
+    if isinstance(cells, list):
+        is_plain = all(isinstance(cell, float) or type(cell) is int for cell in cells)
+    else:
+        is_plain = isinstance(getattr(cells, "dtype", None), np.dtype)
+    if is_plain and (values := np.asarray(cells)).dtype.kind in "iuf":
+        return values.astype(np.float64)
+    return None
 
 
 def _holds_moments(column: Column) -> bool:

@@ -29,12 +29,11 @@ def image_preprocessing(folder: Path) -> Any:
 
 
 def text_preprocessing(folder: Path) -> Any:
-    from transformers import AutoTokenizer
-
     from shortcutbench.preprocessing.texts import encode_texts, text_parts
+    from shortcutbench.preprocessing.tokenizer import saved_tokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(folder)
     settings = json.loads((folder / "export.json").read_bytes())["preprocessing"]
+    tokenizer = saved_tokenizer(folder, settings)
     suffix, size = settings["suffix"], settings["size"]
 
     def prepare(texts: list[Any]) -> dict[str, Any]:

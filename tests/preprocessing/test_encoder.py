@@ -1,0 +1,46 @@
+"""The short way for plain numbers gives what the long way does."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from shortcutbench import DataTable, InputError
+from shortcutbench.preprocessing.columns.column import Notation, Places
+from shortcutbench.preprocessing.columns.encoder import ColumnEncoder, NumericColumn
+
+
+def encoder(missing=None, **notation):
+    column = NumericColumn(
+        name="x", mean=1, scale=2, flags_missing=True, notation=Notation(**notation)
+    )
+    return ColumnEncoder(columns=[column], missing=missing)
+
+
+def from_texts(own, cells, decimal="."):
+    return own.encode([DataTable.of({"x": cells}, Places.of_inputs(len(cells)), decimal)["x"]])
+
+
+@pytest.mark.parametrize(
+    ("second", "missing", "expected"),
+    [(5, None, [2, 0]), (np.nan, None, [0, 1]), (-999, ["-999"], [0, 1])],
+)
+def test_every_form_of_a_column_gives_the_same_vectors(second, missing, expected):
+    own, values = encoder(missing), [2.5, second]
+    for found in (
+        own.encode_values([{"x": value} for value in values]),
+        own.encode_values(pd.DataFrame({"x": values})),
+        from_texts(own, [*map(str, values)]),
+    ):
+        assert found.tolist() == [[0.75, 0], expected]
+
+
+def test_what_only_looks_plain_is_still_read_with_care():
+    assert from_texts(encoder(decimal=","), ["1.001"], decimal=",").tolist() == [[500, 0]]
+    for own, value, message in [
+        (encoder(), 1e300, "too large"),
+        (encoder(), np.inf, "finite number"),
+        (encoder(), True, "finite number"),
+        (encoder(unit="date"), 2024, "trained on dates"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            own.encode_values([{"x": value}, {"x": 40_000}])
