@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from math import ceil
+from math import ceil, inf
 
 from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
@@ -17,6 +17,8 @@ PACK_COST = 2
 """In single steps, what a shared step takes beside its trials' own parts."""
 SEED_PACK = 16
 """So many trials with one seed get packs of their own, whose steps read only one batch."""
+NARROW = 128
+"""Of vectors up to this width, a batch for each trial costs less than a further pack does."""
 
 
 def combine(jobs: Sequence[Job], places: Callable[[ResourceRequest], int]) -> list[Job]:
@@ -55,8 +57,10 @@ def _new_packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
     by_seed = defaultdict(list)
     for job in jobs:
         by_seed[_work(job).trials[0].seed].append(job)
-    pools = [own for own in by_seed.values() if len(own) >= SEED_PACK]
-    pools.append([job for own in by_seed.values() if len(own) < SEED_PACK for job in own])
+    is_wide = (_work(jobs[0]).trials[0].card.width or inf) > NARROW
+    apart = {seed for seed, own in by_seed.items() if is_wide and len(own) >= SEED_PACK}
+    pools = [own for seed, own in by_seed.items() if seed in apart]
+    pools.append([job for seed, own in by_seed.items() if seed not in apart for job in own])
     for pool in pools:
         count = min(ceil(places * len(pool) / len(jobs)), len(pool) // (2 * MIN_PACK))
         count = len(pool) if len(pool) < MIN_PACK else max(count, ceil(len(pool) / MAX_PACK))
