@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
+import manual
 from shortcut_features import shortcut_features, worst_group
 from shortcutbench import RobustClassifier
 
@@ -51,6 +52,10 @@ def test_a_frame_may_hold_categories_and_missing_cells():
     assert worst_group(model.predict(new) == "well", *TRUTH) > 0.85
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(new[["site", "size"]])
+
+
+def test_the_manuals_example_holds():
+    exec(*manual.blocks("solved-heads.md", "python"), {})
 
 
 def test_a_group_without_rows_is_named():

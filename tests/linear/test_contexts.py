@@ -55,3 +55,11 @@ def test_mislabelled_examples_are_not_taken_for_a_minority(classes):
 
 def test_constant_features_fall_back():
     assert inferred(torch.ones(50, 3), torch.arange(50) % 2).fallback
+
+
+def test_a_factor_that_only_one_rank_finds_is_not_trusted():
+    features, labels, _ = shortcut_features()
+    louder = torch.tensor(np.random.default_rng(1).normal(0, 5, (len(labels), 18))).float()
+    features = torch.cat([features, louder], dim=1)
+    assert inferred(features, labels).fallback
+    assert not inferred(features, labels, ranks=[32]).fallback

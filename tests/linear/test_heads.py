@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from shortcut_features import shortcut_features, worst_group
-from shortcutbench import fit_head, group_shares
+from shortcutbench import InputError, fit_head, group_shares
 from shortcutbench.linear import heads
 from shortcutbench.linear.regression import head_logits
 
@@ -41,6 +41,12 @@ def test_the_units_of_the_features_do_not_matter():
     assert plain.penalty == pytest.approx(scaled.penalty * 64**2)
     logits = head_logits(plain.parameters, features), head_logits(scaled.parameters, features / 64)
     torch.testing.assert_close(*logits, atol=0.02, rtol=0)
+
+
+def test_features_that_overflow_are_refused():
+    features, labels, _ = shortcut_features(50)
+    with pytest.raises(InputError, match="too large to square"):
+        fitted(features * 1e30, labels, labels)
 
 
 def test_noise_gets_no_confident_answers():

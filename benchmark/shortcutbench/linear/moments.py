@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from shortcutbench.errors import InputError
+
 CHUNK_NUMBERS = {"cpu": 2**20, "cuda": 2**26}
 """The most numbers in a temporary tensor: few enough for a CPU's cache, and enough for a GPU."""
 FEWEST_ROWS = 256
@@ -35,6 +37,8 @@ class Moments(NamedTuple):
             mean += shares[rows] @ features[rows].double()
         for rows in chunks(features):
             variance += shares[rows] @ (features[rows] - mean).square()
+        if not variance.to(features).isfinite().all():
+            raise InputError("some features are too large to square, or not finite. Rescale them.")
         return cls(mean.to(features), variance.to(features))
 
     @property

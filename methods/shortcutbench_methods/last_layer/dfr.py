@@ -110,7 +110,7 @@ def fit_balanced(
     masks = np.zeros((len(parts), len(pool.groups)), np.float32)
     for mask, rows in zip(masks, parts, strict=True):
         mask[rows[balanced_subset(pool.groups[rows], rng)]] = 1
-    used = masks.any(0).nonzero()[0]
+    used = np.flatnonzero(masks.any(0))
     features, labels, weights = pool.features[used], pool.labels[used], torch.tensor(masks[:, used])
 
     def against_rest(label: int) -> Tensor:
@@ -134,4 +134,4 @@ def best_inverse_strength(
         logits = heads[..., :-1] @ pool.features[rows].T + heads[..., -1:]
         right[:, rows] = (logits.argmax(1) == pool.labels[rows]).cpu().numpy()
     worst = [(np.bincount(pool.groups, own) / np.bincount(pool.groups)).min() for own in right]
-    return candidates[np.argmax(worst)]
+    return candidates[worst.index(max(worst))]
