@@ -144,3 +144,15 @@ def test_the_callers_random_numbers_are_left_alone():
 def test_a_bad_input_is_explained(name, inputs, message):
     with pytest.raises(InputError, match=re.escape(message)):
         load(name).predict(inputs)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [("photos", PHOTOS), ("reviews", ["the dog", "it is not in the way", "no no no no no"])],
+)
+def test_a_batch_that_is_run_in_parts_keeps_its_order(monkeypatch, name, inputs):
+    model = load(name, device="cpu")
+    alone = np.concatenate([model.logits([one]) for one in inputs])
+    assert np.abs(alone - np.roll(alone, 1, axis=0)).max(axis=1).min() > 1e-4
+    monkeypatch.setattr("shortcutbench.models.inference.TOKENS_PER_THREAD", 1)
+    np.testing.assert_allclose(model.logits(inputs), alone, atol=1e-5)

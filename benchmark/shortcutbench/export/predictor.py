@@ -20,6 +20,7 @@ from shortcutbench.export.threshold import offsets_of
 from shortcutbench.files import absolute
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.models.backbones.source import BackboneSource
+from shortcutbench.models.inference import in_parts, use_channels_last
 from shortcutbench.models.model import Model
 from shortcutbench.plugins import registry
 
@@ -115,8 +116,9 @@ class Predictor:
                 self._switch(*wanted)
             spec = self._bundle.inputs
             for rows, batch in self._type.batches(examples, self._batch_size, spec, self._model):
-                output = self._network(torch.from_numpy(batch).to(self._device))
-                logits[rows] = output.logits.cpu().numpy()
+                for own, part in in_parts(batch, self._network, self._device, self._batch_size):
+                    output = self._network(torch.from_numpy(part).to(self._device))
+                    logits[np.take(rows, own)] = output.logits.cpu().numpy()
         return logits + self._offsets(variant)
 
     def _offsets(self, variant: object = None) -> NDArray[np.float32]:
@@ -156,11 +158,12 @@ class Predictor:
 
 
 def move_to(name: str | None, network: torch.nn.Module) -> torch.device:
-    """The default is a GPU, if there is one."""
+    """To predict there. The default is a GPU, if there is one."""
     try:
         network.to(device := torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu")))
     except (AssertionError, ImportError, RuntimeError) as error:
         raise InputError(
             f"cannot use the device {name or 'cuda'!r} ({summarize(error)}). Try cpu."
         ) from error
+    use_channels_last(network)
     return device

@@ -11,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from shortcutbench.files import write_atomically
-from shortcutbench.inputs.stage import Convert, InputStage
+from shortcutbench.inputs.stage import BATCH_SIZE, Convert, InputStage
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.classifier import count_parameters, encode, use_precision
+from shortcutbench.models.inference import in_parts, use_channels_last
 from shortcutbench.models.model import CachedFeatures, Model
 from shortcutbench.stage import Context
 
@@ -58,13 +59,19 @@ class FeatureStage(InputStage):
 
     def converter(self, context: Context) -> Convert:
         use_precision(self.precision, context.device)
-        backbone = self._load().to(context.device)
+        backbone = self._load().to(device := torch.device(context.device))
         if self.model.tuning.trains_projection:
             backbone.remove_projection()
+        use_channels_last(backbone)
 
         def features(inputs: Any, rows: Sequence[int]) -> NDArray[np.float32]:
-            raw = torch.from_numpy(self.convert(inputs, rows)).to(context.device)
-            return encode(backbone, self.raw.prepare(raw), self.precision).cpu().numpy()
+            order, encoded = [], []
+            for own, part in in_parts(self.convert(inputs, rows), backbone, device, BATCH_SIZE):
+                raw = torch.from_numpy(part).to(device)
+                order.append(own)
+                # Copied, since a first token's features are a view that holds all tokens in memory.
+                encoded.append(encode(backbone, self.raw.prepare(raw), self.precision).clone())
+            return torch.cat(encoded).cpu().numpy()[np.concatenate(order).argsort()]
 
         return features
 

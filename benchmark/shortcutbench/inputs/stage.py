@@ -26,6 +26,8 @@ from shortcutbench.inputs.reuse import DIGESTS, Conversions, input_digests
 from shortcutbench.inputs.shards import SHARD_ROWS, Compute, Piece, Shard, fill_shards, shards_of
 from shortcutbench.stage import Context, Stage, write_cost
 
+BATCH_SIZE = 32
+
 Convert = Callable[[Any, Sequence[int]], NDArray[Any]]
 
 
@@ -43,7 +45,7 @@ class InputStage(Stage):
     @property
     def chunk(self) -> int:
         """How many examples are converted at once."""
-        return 32
+        return BATCH_SIZE
 
     @property
     def max_workers(self) -> int:

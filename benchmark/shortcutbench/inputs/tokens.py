@@ -77,6 +77,10 @@ class TokenStage(InputStage):
     def label(self) -> str:
         return f"tokenise {self.dataset.name} for {self.backbone.name}"
 
+    @property
+    def chunk(self) -> int:
+        return 256  # Enough to make batches of similar lengths for a backbone.
+
     def identity(self) -> dict[str, Any]:
         tokenizer = {"backbone": self.backbone.revision, "max_length": self.max_length}
         bare = {BARE_TEXTS: True} if BARE_TEXTS in self.backbone.correction else {}

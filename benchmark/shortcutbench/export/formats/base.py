@@ -13,7 +13,7 @@ from torch import Tensor
 from shortcutbench.analysis.verdict import Verdict
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.predictor import Predictor
-from shortcutbench.models.backbones.base import Backbone
+from shortcutbench.models.backbones.base import backbone_in
 from shortcutbench.models.classifier import Classifier
 
 RECORDED_TOLERANCES = {"fp32": 1e-2, "tf32": 1e-2, "bf16": 1e-1}
@@ -55,8 +55,7 @@ class TrainedModel:
     @property
     def backbone(self) -> Any:
         """Nothing if a user's tuning kept only parts of it."""
-        parts = self.network.encoder.modules()
-        return next((part for part in parts if isinstance(part, Backbone)), None)
+        return backbone_in(self.network.encoder)
 
 
 class Format(ABC):

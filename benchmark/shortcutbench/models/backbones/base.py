@@ -127,6 +127,10 @@ class VisionTransformer(ImageBackbone):
         """Features from the last block's output."""
 
 
+def backbone_in(module: nn.Module) -> Backbone | None:
+    return next((part for part in module.modules() if isinstance(part, Backbone)), None)
+
+
 def batch_norms(module: nn.Module) -> list[nn.Module]:
     return [
         layer for layer in module.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)
