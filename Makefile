@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# The package index of another build of torch, such as the one without CUDA.
+TORCH_INDEX ?=
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -71,13 +73,8 @@ families: $(INSTALLED)
 	$(BIN)/python tests/support/families.py
 
 # The first kind count their own CPU time, so two can run at once, unless they would share a GPU.
-<<<<<<< HEAD
-CPU_TIMED := cpt_step cpt_text data_size frozen_grid packs solved_heads one_run_front text_prompt attention_pool text_lora table_time report_time audit_time gpu_vit linear_program
-WALL_TIMED := startup sweep_overhead
-=======
-CPU_TIMED := cpt_step cpt_text data_size frozen_grid packs one_run_front text_prompt attention_pool text_lora table_time report_time audit_time gpu_vit linear_program
+CPU_TIMED := cpt_step cpt_text data_size features frozen_grid packs solved_heads one_run_front text_prompt attention_pool text_lora table_time report_time audit_time gpu_vit linear_program
 WALL_TIMED := startup short_sweep sweep_overhead
->>>>>>> 59a4078 (Time packs of small networks and the tutorial's sweep)
 SPEED_JOBS ?= $(if $(shell command -v nvidia-smi),1,2)
 
 speed: $(INSTALLED)
@@ -92,7 +89,7 @@ speed-%:
 $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint requirements.lock --editable '.[dev]'
+	PATH="$(CURDIR)/$(BIN):$$PATH" sh deploy/install.sh "$(TORCH_INDEX)" --editable '.[dev]'
 	@touch $@
 
 # Pins what is installed in .venv. Upgrade there first, and run the tests.

@@ -89,6 +89,13 @@ def test_by_default_the_whole_lock_is_installed(install, arguments):
     assert install(*arguments) == ([command], LOCK)
 
 
+@pytest.mark.parametrize("index", ["", "INDEX"])
+def test_further_arguments_say_what_is_installed(install, index):
+    calls, _ = install(index, "--editable", ".[dev]")
+    assert calls[-1].split()[6:] == ["--editable", ".[dev]"]
+    assert len(calls) == 1 + bool(index)
+
+
 def test_another_build_keeps_torchs_version_and_brings_its_own_cuda(install):
     (first, second), pins = install("INDEX")
     assert first.endswith(f"INDEX torch=={PINS['torch']} torchvision=={PINS['torchvision']}")
