@@ -30,22 +30,23 @@ class GradientRecorder:
         self.allows_one_pass = fast_paths_on()
         """False from the first batch on which the model did not."""
         self._model = model
-        self._passes = OnePass([])
+        self._passes = OnePass(self._trainable())
+        self._norms = batch_norms(model)
         self._is_recorded = False
         self._is_first = True
         self._tried: Counter[object] = Counter()
 
     @property
     def parameters(self) -> list[Tensor]:
-        """The trainable ones, in the order of the flat gradients."""
-        return [parameter for parameter in self._model.parameters() if parameter.requires_grad]
+        """Those that were trainable in the last pass, in the order of the flat gradients."""
+        return self._passes.parameters
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Put the forward pass under this."""
         records = self.allows_one_pass and torch.is_grad_enabled()
         if records:
-            self._passes.parameters, self._is_recorded = self.parameters, True
+            self._passes.parameters, self._is_recorded = self._trainable(), True
         with self._passes.recording() if records else nullcontext(), _uncompiled():
             yield
 
@@ -66,13 +67,15 @@ class GradientRecorder:
         shares = members.shares.to(losses.dtype)
         is_recorded, self._is_recorded = self._is_recorded, False
         if not is_recorded:
-            self._passes.parameters = self.parameters
-        norms = [layer for layer in batch_norms(self._model) if layer.training]
-        with kept_buffers(norms), _uncompiled():
+            self._passes.parameters = self._trainable()
+        with kept_buffers(self._norms), _uncompiled():
             gradients = self._in_one_pass(losses, members) if is_recorded else None
             if gradients is None:
                 gradients = self._passes.one_by_one([losses], [shares], is_recorded)
         return GroupGradients(members.groups, (shares * losses.detach()).sum(1), gradients)
+
+    def _trainable(self) -> list[Tensor]:
+        return [parameter for parameter in self._model.parameters() if parameter.requires_grad]
 
     def _in_one_pass(self, losses: Tensor, members: Membership) -> Tensor | None:
         weights = members.shares.sum(0).to(losses.dtype)
