@@ -21,6 +21,7 @@ from shortcutbench.models.backbones.hub import pinned_name
 from shortcutbench.models.backbones.pretrained import PretrainedSource, locate_backbone
 from shortcutbench.models.backbones.source import BackboneSource
 from shortcutbench.models.classifier import Classifier
+from shortcutbench.models.inference import infer
 from shortcutbench.models.model import Model
 from shortcutbench.plugins import registry
 from shortcutbench.stage import OnProgress
@@ -131,13 +132,14 @@ def run_network(
         INPUT_TYPES[model.modality],
     )
     examples = input_type.examples(inputs, range(len(inputs)))
+
+    def run(batch: torch.Tensor) -> torch.Tensor:
+        return getattr(network(batch), part)
+
     order: list[int] = []
     outputs = []
     for rows, batch in input_type.batches(examples, batch_size, spec, model):
-        with torch.no_grad():
-            output = getattr(network(torch.from_numpy(batch).to(device)), part)
-        # Copied, since a first token's features are a view that holds all tokens in memory.
-        outputs.append(output.cpu().numpy().copy())
+        outputs.append(infer(run, batch, network, device, batch_size))
         order += rows
         on_progress(len(order), len(inputs))
     return np.concatenate(outputs)[np.argsort(order)]

@@ -20,7 +20,7 @@ from shortcutbench.export.threshold import offsets_of
 from shortcutbench.files import absolute
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.models.backbones.source import BackboneSource
-from shortcutbench.models.inference import in_parts, use_channels_last
+from shortcutbench.models.inference import infer, use_channels_last
 from shortcutbench.models.model import Model
 from shortcutbench.plugins import registry
 
@@ -111,20 +111,24 @@ class Predictor:
             raise InputError(f"found a {type(inputs).__name__}. Give a list, even of one input.")
         examples, wanted = list(inputs), self._bundle.find(variant)
         logits = np.empty((len(examples), len(self.classes)), np.float32)
-        with self._lock, torch.no_grad():
+        with self._lock:
             if wanted != self._active:
                 self._switch(*wanted)
             spec = self._bundle.inputs
             for rows, batch in self._type.batches(examples, self._batch_size, spec, self._model):
-                for own, part in in_parts(batch, self._network, self._device, self._batch_size):
-                    output = self._network(torch.from_numpy(part).to(self._device))
-                    logits[np.take(rows, own)] = output.logits.cpu().numpy()
+                logits[rows] = infer(
+                    self._logits, batch, self._network, self._device, self._batch_size
+                )
         return logits + self._offsets(variant)
+
+    def _logits(self, inputs: torch.Tensor) -> torch.Tensor:
+        return self._network(inputs).logits
 
     def _offsets(self, variant: object = None) -> NDArray[np.float32]:
         index, _ = self._bundle.find(variant)
         return offsets_of(self._bundle.variants[index].threshold, self.classes)
 
+    @torch.no_grad()
     def _switch(self, index: int, value: Any) -> None:
         self._active = None  # The method may refuse the value.
         self._network.load_trained_state(self._states[index])

@@ -14,7 +14,7 @@ from shortcutbench.files import write_atomically
 from shortcutbench.inputs.stage import BATCH_SIZE, Convert, InputStage
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.classifier import count_parameters, encode, use_precision
-from shortcutbench.models.inference import in_parts, use_channels_last
+from shortcutbench.models.inference import infer, use_channels_last
 from shortcutbench.models.model import CachedFeatures, Model
 from shortcutbench.stage import Context
 
@@ -64,14 +64,11 @@ class FeatureStage(InputStage):
             backbone.remove_projection()
         use_channels_last(backbone)
 
+        def encoded(raw: torch.Tensor) -> torch.Tensor:
+            return encode(backbone, self.raw.prepare(raw), self.precision)
+
         def features(inputs: Any, rows: Sequence[int]) -> NDArray[np.float32]:
-            order, encoded = [], []
-            for own, part in in_parts(self.convert(inputs, rows), backbone, device, BATCH_SIZE):
-                raw = torch.from_numpy(part).to(device)
-                order.append(own)
-                # Copied, since a first token's features are a view that holds all tokens in memory.
-                encoded.append(encode(backbone, self.raw.prepare(raw), self.precision).clone())
-            return torch.cat(encoded).cpu().numpy()[np.concatenate(order).argsort()]
+            return infer(encoded, self.convert(inputs, rows), backbone, device, BATCH_SIZE)
 
         return features
 

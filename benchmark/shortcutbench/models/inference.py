@@ -1,12 +1,12 @@
 """How a network that trains no more is run fastest: for frozen features, and for predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.models.backbones.base import ImageBackbone, VisionTransformer, backbone_in
@@ -30,6 +30,23 @@ def use_channels_last(network: nn.Module) -> None:
         for layer in backbone.modules():
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def infer(
+    run: Callable[[Tensor], Tensor],
+    batch: NDArray[Any],
+    network: nn.Module,
+    device: torch.device,
+    batch_size: int,
+) -> NDArray[Any]:
+    """What `run`, which calls `network`, gives for a batch that it is handed `in_parts`."""
+    order, outputs = [], []
+    for rows, part in in_parts(batch, network, device, batch_size):
+        order.append(rows)
+        # Copied, since a first token's features are a view that holds all tokens in memory.
+        outputs.append(run(torch.from_numpy(part).to(device)).clone())
+    return torch.cat(outputs).cpu().numpy()[np.concatenate(order).argsort()]
 
 
 def in_parts(
