@@ -37,9 +37,8 @@ from shortcutbench.sweep.display import Display
 from shortcutbench.sweep.session import Session
 
 HEADER = (
-    "Written by `bench fit`. To try more, edit it, and in this folder run "
-    f"`bench sweep {SWEEP} --out {RECORDS}`, which trains only what is new. "
-    f"`bench export {RECORDS} --out FOLDER` then saves the best model."
+    f"Written by `bench fit`. After editing, run `bench sweep {SWEEP} --out {RECORDS}` in this "
+    f"folder. It trains only what is new. `bench export {RECORDS} --out FOLDER` saves the best."
 )
 ROWS_TO_TUNE_WEIGHTS = 100
 """In each validation group. A smaller one often scores well by luck under weights that are too
