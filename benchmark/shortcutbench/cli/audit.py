@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import Bins, Categorical, KeepTogether, Missing, PluginFiles
+from shortcutbench.cli.options import (
+    Bins,
+    Categorical,
+    EmbeddingColumn,
+    ImageColumn,
+    ImageRoot,
+    KeepTogether,
+    Missing,
+    PluginFiles,
+    TextColumns,
+)
 from shortcutbench.errors import InputError
 from shortcutbench.markup import escape_controls
 
@@ -29,17 +39,13 @@ def audit(
         list[str] | None,
         typer.Option(metavar="CLASS=COLUMN", help="Its probabilities, if any. Repeatable."),
     ] = None,
-    image: Annotated[str | None, typer.Option(metavar="COLUMN", help="The images' paths.")] = None,
-    text: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")
-    ] = None,
+    image: ImageColumn = None,
+    text: TextColumns = None,
     feature: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="An input, beside --prediction. Repeatable; takes *."),
     ] = None,
-    embedding: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The vectors, or a .npy file of them.")
-    ] = None,
+    embedding: EmbeddingColumn = None,
     label: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="The true class. Default: as in training, or label."),
@@ -56,10 +62,7 @@ def audit(
         str | None,
         typer.Option(metavar="NAME", help="Only this split, or all. Default: all but train."),
     ] = None,
-    root: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
-    ] = None,
+    root: ImageRoot = None,
     encoder: Annotated[
         str | None,
         typer.Option(metavar="BACKBONE", help="It clusters pictures; or none. Default: ResNet-18."),

@@ -6,23 +6,27 @@ from typing import Annotated
 import typer
 
 from shortcutbench.cli.export import MinAverage
-from shortcutbench.cli.options import Bins, Categorical, Missing
+from shortcutbench.cli.options import (
+    Bins,
+    Categorical,
+    EmbeddingColumn,
+    ImageColumn,
+    ImageRoot,
+    Missing,
+    TextColumns,
+)
 
 
 def fit(
     table: Annotated[str, typer.Argument(help="Labelled examples, as the dataset `table` reads.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the model.")],
-    image: Annotated[str | None, typer.Option(metavar="COLUMN", help="The images' paths.")] = None,
-    text: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")
-    ] = None,
+    image: ImageColumn = None,
+    text: TextColumns = None,
     feature: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Numbers or categories; '*' for all. Repeatable."),
     ] = None,
-    embedding: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The vectors, or a .npy file of them.")
-    ] = None,
+    embedding: EmbeddingColumn = None,
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The true class.")] = "label",
     attribute: Annotated[
         list[str] | None,
@@ -43,10 +47,7 @@ def fit(
     bins: Bins = None,
     categorical: Categorical = None,
     missing: Missing = None,
-    root: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
-    ] = None,
+    root: ImageRoot = None,
     backbone: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="As in a sweep. Default: one that suits the machine."),

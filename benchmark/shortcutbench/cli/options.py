@@ -21,6 +21,17 @@ Address = Annotated[
     str | None, typer.Option(metavar="RAY", help="Join a Ray cluster: auto, or HOST:PORT.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ImageColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The images' paths.")]
+TextColumns = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="The texts; twice for pairs.")
+]
+EmbeddingColumn = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The vectors, or a .npy file of them.")
+]
+ImageRoot = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
+]
 Bins = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN=N|EDGE,...", help="A numeric attribute's ranges. Repeatable."),
