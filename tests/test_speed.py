@@ -1,5 +1,6 @@
 """A speed-up counts only if both sides do the same work."""
 
+import json
 from importlib import import_module
 from pathlib import Path
 
@@ -34,6 +35,14 @@ def test_a_peer_makes_the_update_of_the_shipped_step(trial, backbones, benchmark
     next(loop.run())
     ours, theirs = flat(loop.model.trainable.values()) - start, flat(peer.parameters) - start
     assert (ours - theirs).norm() < 1e-3 * ours.norm()
+
+
+def test_pandas_gives_the_metrics_of_bench_score(benchmark_module, bench, tmp_path, capsys):
+    benchmark_module("large_tables").write_predictions(file := tmp_path / "scores.csv", 2000)
+    benchmark_module("table_peers").score(str(file))
+    expected = json.loads(capsys.readouterr().out)
+    found = bench("score", file, "--attribute=site", "--probability=p", "--json").json()
+    assert found == pytest.approx(expected | {"train_weighted_acc": None})
 
 
 def test_peak_memory_counts_what_is_alive_at_once(benchmark_module):

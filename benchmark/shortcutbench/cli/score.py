@@ -65,7 +65,6 @@ def score(
 ) -> None:
     """Print the metrics of any model's predictions."""
     from shortcutbench.data.column_rules import ColumnRules
-    from shortcutbench.evaluate.bootstrap import intervals_of
     from shortcutbench.evaluate.metrics import compute_metrics, registered_metrics
     from shortcutbench.evaluate.prediction_file import GroupColumns, read_prediction_file
     from shortcutbench.markup import markdown_table
@@ -82,7 +81,11 @@ def score(
     predictions = read_prediction_file(file, grouping, prediction, probability or [], train, only)
     metrics = [*registered_metrics().values()]
     values = compute_metrics(predictions, metrics)
-    found = intervals_of(predictions, metrics) if intervals or keep_together else {}
+    found = {}
+    if intervals or keep_together:
+        from shortcutbench.evaluate.bootstrap import intervals_of
+
+        found = intervals_of(predictions, metrics)
     ends = {name: [own.low, own.high] for name, own in found.items()}
     if as_json:
         print(json.dumps(values | ({"intervals": ends} if ends else {}), indent=1))

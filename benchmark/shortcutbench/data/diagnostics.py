@@ -6,10 +6,13 @@ from statistics import median
 
 import numpy as np
 
+from shortcutbench.data.codes import codes_of
 from shortcutbench.data.copies import are_copies
-from shortcutbench.data.splits import Data, Split
+from shortcutbench.data.splits import Codes, Data
 from shortcutbench.data.texts import Texts
 from shortcutbench.data.vectors import Vectors
+from shortcutbench.preprocessing.columns.encoder import ColumnEncoder
+from shortcutbench.preprocessing.columns.packed import PackedVectors
 
 MIN_GROUP_SIZE = 10
 MAX_LISTED = 5
@@ -27,36 +30,61 @@ def diagnostics(data: Data) -> Iterator[str]:
 
 
 def _copies(data: Data) -> Iterator[str]:
-    rows = {name: _rows_by_input(split) for name, split in data.splits.items()}
-    distinct = len(set().union(*rows.values()))
-    if distinct == sum(map(len, data.splits.values())) or _are_lookalikes(data):
+    joined = _input_codes(data)
+    if (distinct := joined.max() + 1) == len(joined) or _are_lookalikes(data):
         return
-    for name, split in data.splits.items():
-        repeats = [same for same in rows[name].values() if len(same) > 1]
-        if repeats:
-            first, second = (split.ids[row] for row in repeats[0][:2])
-            count = _counted(sum(len(same) - 1 for same in repeats), "repeated row")
-            disputed = sum(len({*split.labels[same]}) > 1 for same in repeats)
+    ends = np.cumsum([*map(len, data.splits.values())])
+    codes = dict(zip(data.splits, np.split(joined, ends[:-1]), strict=True))
+    sizes = {name: np.bincount(own, minlength=distinct) for name, own in codes.items()}
+
+    def ids(split: str, code: int) -> list[str]:
+        return [data.splits[split].ids[row] for row in np.flatnonzero(codes[split] == code)[:2]]
+
+    for name, own in codes.items():
+        if len(repeats := np.flatnonzero(sizes[name][own] > 1)):
+            first, second = ids(name, own[repeats[0]])
+            count = _counted(len(own) - int(np.count_nonzero(sizes[name])), "repeated row")
+            pairs = np.unique([own[repeats], data.splits[name].labels[repeats]], axis=1)
+            disputed = int((np.bincount(pairs[0]) > 1).sum())
             labels = f" The labels differ for {_counted(disputed, 'input')}." if disputed else ""
             yield f"{name} has {count}: for example, {second} has the input of {first}.{labels}"
-    for one, other in combinations(rows, 2):
-        if shared := [key for key in rows[other] if key in rows[one]]:
-            first, second = (data.splits[s].ids[rows[s][shared[0]][0]] for s in (one, other))
+    for one, other in combinations(codes, 2):
+        if len(shared := codes[other][sizes[one][codes[other]] > 0]):
+            first, second = (ids(split, shared[0])[0] for split in (one, other))
             yield (
-                f"{one} and {other} share {_counted(len(shared), 'input')}, such as {first} and "
-                f"{second}. An example in more than one split can inflate the scores."
+                f"{one} and {other} share {_counted(len(np.unique(shared)), 'input')}, such as "
+                f"{first} and {second}. An example in more than one split can inflate the scores."
             )
+
+
+def _input_codes(data: Data) -> Codes:
+    """For the examples of all splits in turn. Copies share one."""
+    if table := _table(data):
+        return codes_of(table[0].entries)
+    codes: dict[str, int] = {}
+    identities = (own for split in data.splits.values() for own in split.inputs.identities())
+    return np.array([codes.setdefault(identity, len(codes)) for identity in identities])
+
+
+def _table(data: Data) -> tuple[PackedVectors, ColumnEncoder] | None:
+    """The inputs of all splits in turn, if they are one table's columns."""
+    parts = [s.inputs for s in data.splits.values() if isinstance(s.inputs, Vectors)]
+    if not (parts and (encoder := parts[0].encoder)):
+        return None
+    categories = parts[0].packed.categories
+    if all(np.array_equal(own.packed.categories, categories) for own in parts):
+        return PackedVectors(np.concatenate([p.packed.entries for p in parts]), categories), encoder
+    return PackedVectors.of_numbers(np.concatenate([own.values for own in parts])), encoder
 
 
 def _are_lookalikes(data: Data) -> bool:
     """Whether the inputs are a table's columns, in which different people can be equal."""
-    tables = [s.inputs for s in data.splits.values() if isinstance(s.inputs, Vectors)]
-    if not (tables and (encoder := tables[0].encoder)):
+    if not (table := _table(data)):
         return False
-    ends = np.cumsum([column.width for column in encoder.columns])
-    parts = (np.hsplit(table.values, ends[:-1]) for table in tables)
+    vectors, encoder = table
+    ends = vectors.bounds.searchsorted(np.cumsum([column.width for column in encoder.columns]))
     labels = np.concatenate([split.labels for split in data.splits.values()])
-    return not are_copies(map(np.concatenate, zip(*parts, strict=True)), labels)
+    return not are_copies(np.hsplit(vectors.entries, ends[:-1]), labels)
 
 
 def _unknown_attributes(data: Data) -> Iterator[str]:
@@ -119,13 +147,6 @@ def _long_texts(data: Data) -> Iterator[str]:
                     f"the usual length, such as {split.ids[long[0]]}. A stray quote may have "
                     "merged rows."
                 )
-
-
-def _rows_by_input(split: Split) -> dict[str, list[int]]:
-    rows: dict[str, list[int]] = {}
-    for row, identity in enumerate(split.inputs.identities()):
-        rows.setdefault(identity, []).append(row)
-    return rows
 
 
 def _counted(count: int, noun: str) -> str:

@@ -15,6 +15,7 @@ from shortcutbench.files import data_folder
 from shortcutbench.preprocessing.warnings import keeping_warnings, recall, warn
 
 _held: ContextVar[tuple[Dataset, Data, list[str]] | None] = ContextVar("held", default=None)
+_last_loaded: dict[str, Data] = {}
 
 
 @contextmanager
@@ -37,6 +38,7 @@ def load_data(dataset: Dataset) -> Data:
     for key in ("known_attributes", "framing"):  # The engine reads these by name.
         if type(dataset).model_fields[key].annotation != Dataset.model_fields[key].annotation:
             raise InputError(f"every dataset has the setting {key}. Give yours another name.")
+    _last_loaded.clear()
     data = dataset.load()
     differences = [
         f"{split} has {found:,} examples, not {size:,}"
@@ -45,7 +47,8 @@ def load_data(dataset: Dataset) -> Data:
     ]
     if differences:
         warn("this is not the published %s: %s.", dataset.name, "; ".join(differences))
-    return _modified(dataset, _scaled(data), "loading")
+    data = _last_loaded[_identity(dataset)] = _modified(dataset, _scaled(data), "loading")
+    return data
 
 
 def _scaled(data: Data) -> Data:
@@ -88,17 +91,16 @@ def _modifications(dataset: Dataset) -> dict[str, Modification]:
     return {key: value for key, value in dataset if isinstance(value, Modification)}
 
 
-_last_loaded: dict[str, Data] = {}
-
-
 def load_planned(dataset: Dataset, fingerprint: str) -> Data:
-    """The data that a sweep was planned on. A worker reads it once for all its trials."""
-    identity = f"{fingerprint} {dataset!r} {data_folder()}"
-    if identity not in _last_loaded:
+    """The data that a sweep was planned on. A process reads it once, to plan and for its trials."""
+    data = _last_loaded.get(_identity(dataset))
+    if not data or data.card.fingerprint != fingerprint:
         with keeping_warnings(is_logged=False):  # Planning has given them.
             data = load_data(dataset)
         if data.card.fingerprint != fingerprint:
             raise InputError(f"{dataset.name} changed while the sweep ran. Run the sweep again.")
-        _last_loaded.clear()
-        _last_loaded[identity] = data
-    return _last_loaded[identity]
+    return data
+
+
+def _identity(dataset: Dataset) -> str:
+    return f"{dataset!r} {data_folder()}"

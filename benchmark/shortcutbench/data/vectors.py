@@ -1,12 +1,13 @@
 """A split's vectors: embeddings, or a table's encoded columns."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from shortcutbench.data.column_rules import ColumnRules
 from shortcutbench.data.data_table import DataTable
@@ -15,9 +16,13 @@ from shortcutbench.data.inputs import Modality
 from shortcutbench.data.rows import Row
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.hashing import digest
-from shortcutbench.preprocessing.columns.column import Column
+from shortcutbench.preprocessing.columns.column import Codes, Column
 from shortcutbench.preprocessing.columns.embeddings import read_embeddings
 from shortcutbench.preprocessing.columns.encoder import ColumnEncoder
+from shortcutbench.preprocessing.columns.packed import PackedVectors
+
+BLOCK_ENTRIES = 2**17
+"""So many stay in the processor's cache while they are hashed."""
 
 
 class Vectors:
@@ -27,32 +32,24 @@ class Vectors:
 
     def __init__(
         self,
-        values: ArrayLike,
+        values: ArrayLike | PackedVectors,
         encoder: ColumnEncoder | None = None,
         columns: Sequence[Column] = (),
     ) -> None:
-        try:
-            with np.errstate(over="ignore"):
-                self.values = np.ascontiguousarray(values, dtype=np.float32)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the vectors are not numbers of one width ({error}).") from error
-        if self.values.ndim != 2 or not self.width:
-            raise InputError(
-                f"the vectors have the shape {self.values.shape}. Give (examples, width)."
-            )
-        for row in np.flatnonzero(~np.isfinite(self.values).all(axis=1)):
-            raise InputError(f"the vector in row {row + 1} is not finite in float32. Correct it.")
+        self.packed = values if isinstance(values, PackedVectors) else _checked(values)
+        """A table with thousands of categories fits in memory only in this form."""
         self.encoder = encoder
         """How they were made from a table's columns. An exported model does the same."""
-        self.columns = columns
-        """Those columns, from which the check of an export starts."""
+        self._whole_columns = columns
+        self._rows = np.arange(len(self))
+        """Its own, among those of the columns."""
 
     @classmethod
     def from_columns(
         cls,
         rows: Sequence[Row] | DataTable,
         columns: Sequence[str],
-        train: Sequence[int],
+        train: Sequence[int] | Codes,
         categorical: Collection[str] = (),
     ) -> Self:
         """Scale and one-hot encode a table's columns, by its rows at the positions `train`."""
@@ -66,7 +63,7 @@ class Vectors:
             for own in typed
         ]
         encoder = ColumnEncoder(columns=fitted, missing=rules.missing)
-        return cls(encoder.encode(typed), encoder, typed)
+        return cls(encoder.pack(typed), encoder, typed)
 
     @classmethod
     def from_embeddings(
@@ -93,21 +90,56 @@ class Vectors:
             ) from error
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.packed)
 
     def __getitem__(self, rows: Any) -> Self:
-        places = self.columns[0].places.take(rows) if self.columns else None
-        columns = [column.take(rows, places) for column in self.columns]
-        return type(self)(self.values[rows], self.encoder, columns)
+        if np.ndim(rows) != 1 and not isinstance(rows, slice):
+            raise InputError(f"the vectors are indexed with {rows!r:.60}. Give a list of rows.")
+        taken = type(self)(self.packed.take(rows), self.encoder, self._whole_columns)
+        taken._rows = self._rows[rows]
+        return taken
 
     take = __getitem__
 
+    @cached_property
+    def values(self) -> NDArray[np.float32]:
+        values = self.packed[:]
+        if self.packed.categories.any():
+            values.flags.writeable = False  # It is a copy, so a change to it would be lost.
+        return values
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """The table's columns that they were made from. The check of an export starts there."""
+        places = self._whole_columns[0].places.take(self._rows) if self._whole_columns else None
+        return [column.take(self._rows, places) for column in self._whole_columns]
+
     @property
     def width(self) -> int:
-        return self.values.shape[1]
+        return int(self.packed.bounds[-1])
 
     def digest(self) -> str:
-        return digest([self.width, hashlib.sha256(self.values.data).hexdigest()])
+        content = hashlib.sha256()
+        for block in self._blocks():
+            content.update(block.data)
+        return digest([self.width, content.hexdigest()])
 
     def identities(self) -> list[str]:
-        return [hashlib.sha256(vector).hexdigest() for vector in self.values]
+        return [hashlib.sha256(vector).hexdigest() for block in self._blocks() for vector in block]
+
+    def _blocks(self) -> Iterator[NDArray[np.float32]]:
+        size = 1 + BLOCK_ENTRIES // self.width
+        return (self.packed[start : start + size] for start in range(0, len(self), size))
+
+
+def _checked(values: ArrayLike) -> PackedVectors:
+    try:
+        with np.errstate(over="ignore"):
+            numbers = np.ascontiguousarray(values, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the vectors are not numbers of one width ({error}).") from error
+    if numbers.ndim != 2 or not numbers.shape[1]:
+        raise InputError(f"the vectors have the shape {numbers.shape}. Give (examples, width).")
+    for row in np.flatnonzero(~np.isfinite(numbers).all(axis=1)):
+        raise InputError(f"the vector in row {row + 1} is not finite in float32. Correct it.")
+    return PackedVectors.of_numbers(numbers)

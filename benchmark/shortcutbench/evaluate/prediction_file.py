@@ -4,11 +4,14 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from shortcutbench.data.codes import crossed_codes
 from shortcutbench.data.column_rules import ColumnRules
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.tables.frames import NamedFrame
@@ -19,6 +22,7 @@ from shortcutbench.preprocessing.columns.cells import name_of, plain_number
 from shortcutbench.preprocessing.columns.column import Column, Notation
 from shortcutbench.preprocessing.columns.names import Names, find_names
 from shortcutbench.preprocessing.columns.numbers import to_numbers
+from shortcutbench.preprocessing.columns.numerals import matches
 
 ROUNDING = 0.006
 """How far each probability may have been moved by saving it with two decimals."""
@@ -55,18 +59,25 @@ class GroupColumns:
         known = labels.codes >= 0
         return table.without(~known, "without a label"), labels.take(known)
 
-    def members(self, names: Mapping[str, Names]) -> dict[tuple[str, ...], list[int]]:
+    def members(self, names: Mapping[str, Names]) -> dict[tuple[str, ...], Codes]:
         """For each group's COLUMN=VALUE terms, its rows. A missing attribute makes no group."""
         crossed = [[a] for a in self.attributes] if self.overlapping else [self.attributes]
         margins = [[name] for name in self.attributes or [self.label] if self.with_margins]
         members = {}
         for columns in [*([self.label, *own] for own in crossed if own), *margins]:
-            rows = defaultdict(list)
-            for row, cell in enumerate(zip(*(names[c].by_row() for c in columns), strict=True)):
-                rows[cell].append(row)
+            rows = _rows_by_names([names[column] for column in columns])
             for cell in filter(all, rows):
                 members[*map("=".join, zip(columns, cell, strict=True)),] = rows[cell]
         return {terms: members[terms] for terms in sorted(members, key=_group_name)}
+
+
+def _rows_by_names(columns: Sequence[Names]) -> dict[tuple[str, ...], Codes]:
+    # Once they are spelt alike, two of a column's values may be one.
+    merged = [np.unique(np.array([*c.values, ""], object), return_inverse=True) for c in columns]
+    kinds = crossed_codes([same[c.codes] for c, (_, same) in zip(columns, merged, strict=True)])
+    parts = np.split(kinds.argsort(kind="stable"), np.bincount(kinds).cumsum()[:-1])
+    spelt = [([*column.values, ""], column.codes) for column in columns]
+    return {tuple(values[codes[rows[0]]] for values, codes in spelt): rows for rows in parts}
 
 
 def read_prediction_file(
@@ -159,15 +170,17 @@ def answers_in(
     if not given:
         columns = _of_predict(table, [*grouping.columns, column], actual)
         classes = sorted({*classes, *columns})
-    predicted = predicted_classes(table[column], classes, grouping.rules) if column in table else []
+    predicted = (
+        predicted_classes(table[column], classes, grouping.rules) if column in table else None
+    )
     if not predicted and len(classes := sorted({*classes, *columns})) < 2:
         raise InputError(
             f"{path} has no column {column}, and only the class {classes[0]!r} is known. Add the "
             "column, or give --probability CLASS=COLUMN for another class."
         )
-    codes = {name: code for code, name in enumerate(dict.fromkeys([*classes, *predicted]))}
+    codes = {name: code for code, name in enumerate(predicted.values if predicted else classes)}
     labels = np.array([codes[name] for name in actual.values])[actual.codes]
-    predictions, logs = np.array([codes[name] for name in predicted]), None
+    predictions, logs = predicted.codes if predicted else labels[:0], None
     if columns:
         with np.errstate(divide="ignore"):
             logs = np.log(_probabilities(table, columns, [*codes]))
@@ -175,7 +188,7 @@ def answers_in(
             logger.info("%s has no column %s, so the likeliest class is scored.", path, column)
             predictions = logs.argmax(axis=1)
     names = [*codes]
-    _warn_of_odd_classes(actual.by_row(), {names[code] for code in np.unique(predictions)})
+    _warn_of_odd_classes(actual, {*compress(codes, np.bincount(predictions))})
     positive = codes.get([*columns][-1], 1) if columns else 1
     return WrittenAnswers(names, len(classes), labels, predictions, logs, positive)
 
@@ -197,9 +210,9 @@ def _groups(
         else:
             scored[name] = rules.attribute(table[name])
     members = grouping.members(scored)
-    pairs = [(code, row) for code, own in enumerate(members.values()) for row in own]
-    in_groups, in_rows = np.array(pairs, np.int64).reshape(-1, 2).T
-    if grouping.attributes and (grouped := len({*in_rows.tolist()})) < len(table):
+    in_groups = np.arange(len(members)).repeat([*map(len, members.values())] or 0)
+    in_rows = np.concatenate([in_groups[:0], *members.values()])
+    if grouping.attributes and (grouped := np.count_nonzero(np.bincount(in_rows))) < len(table):
         message = "%s: the attribute is unknown for %d of %d rows, so group metrics rest on %d."
         logger.warning(message, table.path, len(table) - grouped, len(table), grouped)
     by_attribute = defaultdict(list)
@@ -246,15 +259,16 @@ def _one_evaluation(table: DataTable, only: Mapping[str, str], groups: Sequence[
     return table
 
 
-def _warn_of_odd_classes(labels: Sequence[str], predicted: set[str]) -> None:
-    classes = {*labels}
+def _warn_of_odd_classes(labels: Names, predicted: set[str]) -> None:
+    sizes = dict(zip(labels.values, np.bincount(labels.codes), strict=False))
+    classes = {name for name, size in sizes.items() if size}
     if len(predicted) == 1 < len(classes):
         logger.warning("the model always gives one class, %r, whatever the input.", *predicted)
     if "-1" in classes - predicted and classes != {"-1", "1"}:
         logger.warning(
             "%d labels are -1, which is never predicted. They count as wrong, so remove their rows "
             "if -1 stands for a hidden label.",
-            labels.count("-1"),
+            sizes["-1"],
         )
 
 
@@ -285,27 +299,30 @@ def _classes_named(names: Sequence[str], actual: Names) -> list[str]:
     return Names([*map(name_of, names)], np.arange(len(names))).spelt_as(actual.values).values
 
 
-def predicted_classes(column: Column, classes: list[str], rules: ColumnRules) -> list[str]:
-    """A class that no label has is a wrong answer, unless it looks like a mistake in the file."""
+def predicted_classes(column: Column, classes: list[str], rules: ColumnRules) -> Names:
+    """A class that no label has is a wrong answer, unless it looks like a mistake in the file.
+
+    The values begin with `classes`.
+    """
     found = find_names(column, classes)
     rows = np.flatnonzero(found < 0)
     others = rules.names(column.take(rows)).by_row()
-    names = np.array(classes, object)[found]
-    names[found < 0] = others
     for name in (unknown := Counter(others)):
         remedy, row = "", rows[others.index(name)]
         if not name:
             raise column.error(row, "Fill it in, or remove the row.")
         if _is_fraction(name):
             remedy = "Give the predicted classes here, and probabilities with --probability."
-        elif len(classes) > 1 and len(others) == len(names):
+        elif len(classes) > 1 and len(others) == len(found):
             remedy = "Write the classes alike in both columns."
         if remedy:
             raise column.error(row, f", but the labels are {', '.join(classes)[:200]}. {remedy}")
     if unknown:
         message = "%d predictions are no label's class, and count as wrong: %.200s"
         logger.warning(message, len(others), ", ".join(map(repr, unknown)))
-    return names.tolist()
+    codes = {name: code for code, name in enumerate(dict.fromkeys([*classes, *unknown]))}
+    found[rows] = [codes[name] for name in others]
+    return Names([*codes], found)
 
 
 def _by_class(named: list[str], columns: list[str], classes: list[str]) -> dict[str, str]:
@@ -338,7 +355,7 @@ def _probabilities(table: DataTable, columns: dict[str, str], classes: list[str]
 
 def _probability(column: Column) -> Floats:
     # No probability is in the thousands, so 1.000 and 1,000 are both 1.
-    has_commas = not column.holds_numbers and any("," in cell for cell in column.distinct[0])
+    has_commas = column.values.type == pa.large_string() and matches(column.values, ",").any()
     notation = Notation(decimal="," if has_commas else ".")
     numbers = to_numbers(replace(column, notation=notation)).values.to_numpy()
     for row in np.flatnonzero(~(abs(numbers - 0.5) <= 0.5 + OVERSHOOT)):

@@ -31,7 +31,7 @@ def mark_original(manifest: Manifest, original: str | Path | None, data: Iterabl
 
 def _answers(table: DataTable, data: Data) -> dict[str, list[int]]:
     """For each split that the file covers. An answer that is no class gets the next index."""
-    names = predicted_classes(table[PREDICTION], [*data.classes], ColumnRules())
+    names = predicted_classes(table[PREDICTION], [*data.classes], ColumnRules()).by_row()
     code_of = {name: code for code, name in enumerate(data.classes)}
     codes = np.array([code_of.get(name, len(code_of)) for name in names])
     rows: dict[str, int] = {}

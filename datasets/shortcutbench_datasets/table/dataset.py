@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from shortcutbench import (
     warn,
 )
 from shortcutbench_datasets._shared.examples import SPLITS
+from shortcutbench_datasets._shared.holding_out import Indices
 from shortcutbench_datasets.table.clusters import Clusters, warn_of_people
 from shortcutbench_datasets.table.drawing import Draw
 from shortcutbench_datasets.table.groups import (
@@ -47,6 +47,7 @@ from shortcutbench_datasets.table.splits import (
     without_hidden_names,
 )
 
+ALL = slice(None)
 SUBPOPBENCH = {"image": "filename", "label": "y", "attribute": "a", "split": "split"}
 NAME_COLUMNS = (
     "Name your columns, as in `label: stars` with `text: review`, `image: file` or `features`."
@@ -62,6 +63,13 @@ def _as_list(names: Any) -> Any:
 def _as_markers(markers: Any) -> Any:
     """Here an empty list says something: that only empty cells are missing."""
     return markers if markers is None or isinstance(markers, list | tuple) else [markers]
+
+
+def _members(places: list[str]) -> dict[str, Indices]:
+    """The rows of each split, with the usual splits first."""
+    found, by_row = {*places}, np.array(places, object)
+    names = dict.fromkeys([*SPLITS, *sorted(found)])
+    return {name: np.flatnonzero(by_row == name) for name in names if name in found}
 
 
 Names = Annotated[tuple[str, ...] | None, BeforeValidator(_as_list)]
@@ -185,7 +193,7 @@ class TableDataset(Dataset):
         named = without_hidden_names(listed, self.label)
         table, labels, stated = self._labelled(named)
         # A drawn test split takes no group's last input, so it has no values of its own.
-        in_test = ~np.isin(stated or ["train"] * len(table), ["train", "val"])
+        in_test = ~np.isin(stated, ["train", "val"]) if stated else np.zeros(len(table), bool)
         deciding = np.array(stated) == "train" if stated else ~in_test
         is_cut = self.label in (self.bins or {})
         classes = labels if is_cut else in_order(table, self.label, labels, in_test)
@@ -207,8 +215,8 @@ class TableDataset(Dataset):
         if not (clusters or stated):
             warn_of_people(table)
         draw = Draw(self.path, self.val_share, self.test_share, self.split_seed, clusters)
-        places = np.array(draw.completed(stated, identities, grouping))
-        train = np.flatnonzero(places == "train").tolist()
+        members_of = _members(draw.completed(stated, identities, grouping))
+        train = members_of["train"]
         if inputs is None:
             names = [*features.columns]
             words = [name for name in names if not features[name].holds_numbers]
@@ -239,8 +247,7 @@ class TableDataset(Dataset):
                 environments=None if sites is None or in_test[members[0]] else sites[members],
                 clusters=clusters.codes[members] if clusters else None,
             )
-            for name in dict.fromkeys([*SPLITS, *sorted({*places.tolist()})])
-            if (members := np.flatnonzero(places == name).tolist())
+            for name, members in members_of.items()
         }
         return Data(
             classes=grouping.classes,
@@ -339,10 +346,10 @@ class TableDataset(Dataset):
         return read_texts(table, self.text) if self.text else None
 
     def _attribute(
-        self, table: DataTable, column: str, bins: Any, in_test: Mask, train: Sequence[int] = ()
+        self, table: DataTable, column: str, bins: Any, in_test: Mask, train: Indices | slice = ALL
     ) -> Values:
         if bins:
-            return self._rules.ranges(table[column], bins, [*train] or slice(None)).prefixed(column)
+            return self._rules.ranges(table[column], bins, train).prefixed(column)
         return in_order(table, column, self._rules.names(table[column]), in_test)
 
     def _stated_splits(self, table: DataTable) -> list[str] | None:

@@ -35,7 +35,7 @@ class Draw:
         places = np.array(stated or ["train"] * len(grouping.codes), dtype=object)
         pool = np.flatnonzero(places == "train")
         identities = identify()
-        units = [identities[row] for row in pool]
+        units = [identities[row] for row in pool.tolist()] if stated else identities
         # The rows that are in no group are stratified by class.
         strata = np.where(grouping.codes < 0, -1 - grouping.labels, grouping.codes)[pool]
         if self.clusters:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, product
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,13 +42,15 @@ def group_rows(
         return Grouping(classes, by_class(classes), {}, labels, labels)
     names, codes = zip(*attributes.values(), strict=True)
     stacked = np.stack([labels, *codes], axis=1)
-    own, known = [*map(tuple, stacked.tolist())], stacked.min(axis=1) >= 0
+    known = stacked.min(axis=1) >= 0
     if not known.any():
         columns = " and ".join(attributes)
         raise InputError(
             f"{table.path}: no row has {columns}. Fill some in, or remove `attribute`."
         )
-    cells = _cells([*compress(own, known)], in_test[known], len(classes))
+    own, kinds = _distinct_rows(stacked)
+    present, seen = (np.flatnonzero(np.bincount(kinds[m])) for m in (known, known & ~in_test))
+    cells = _cells({own[k] for k in present}, {own[k] for k in seen}, len(classes))
     _check_count(table, len(cells), [label, *attributes])
     values = [[listed[code] for listed, code in zip(names, c[1:], strict=True)] for c in cells]
     named = {column: [row[at] for row in values] for at, column in enumerate(attributes)}
@@ -61,20 +63,28 @@ def group_rows(
         groups = {joint.join(words): joint.join(words[1:]) for words in parts}
         if len(groups) == len(cells):
             group_of = {cell: code for code, cell in enumerate(cells)}
-            return Grouping(
-                classes, groups, named, labels, np.array([group_of.get(c, -1) for c in own])
-            )
+            of_kinds = np.array([group_of.get(cell, -1) for cell in own])
+            return Grouping(classes, groups, named, labels, of_kinds[kinds])
     raise InputError(f"{table.path}: two groups share a name. Take ' / ' out of the values.")
 
 
-def _cells(own: Sequence[Cell], in_test: Mask, classes: int) -> list[Cell]:
+def _distinct_rows(codes: NDArray[np.int64]) -> tuple[list[Cell], NDArray[np.int64]]:
+    """With each row's index into them."""
+    import pandas as pd
+
+    kinds = pd.DataFrame(codes).groupby([*range(codes.shape[1])]).ngroup().to_numpy()
+    examples = np.zeros(kinds.max() + 1, np.int64)
+    examples[kinds] = np.arange(len(kinds))
+    return [*map(tuple, codes[examples].tolist())], kinds
+
+
+def _cells(own: set[Cell], seen: set[Cell], classes: int) -> list[Cell]:
     """The groups in their order. Empty ones are listed too, unless that would exceed the limit."""
     combinations = sorted({cell[1:] for cell in own})
     if classes * len(combinations) <= Data.max_groups:
         return [(label, *values) for label, values in product(range(classes), combinations)]
     # Attributes are numbered by their first group, which no test row may decide.
-    seen = {*compress(own, ~in_test)}
-    return sorted(seen) + sorted({*own} - seen)
+    return sorted(seen) + sorted(own - seen)
 
 
 def environments_of(table: DataTable, column: str, rules: ColumnRules, in_test: Mask) -> Values:

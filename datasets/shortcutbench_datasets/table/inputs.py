@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from shortcutbench import ColumnRules, DataTable, ImageFiles, InputError, Texts, Vectors, warn
 from shortcutbench_datasets._shared.holding_out import identities_of
@@ -71,11 +71,11 @@ def feature_identities(
         else:
             found, codes = rules.names(column)
             names = [*map(folded, found), ""]
-        values.append(np.array(names, object)[codes].tolist())
+        values.append((names, codes))
     return identities_of(values, labels, groups)
 
 
-def some_of(inputs: Inputs, rows: Sequence[int]) -> Inputs:
+def some_of(inputs: Inputs, rows: NDArray[np.int64]) -> Inputs:
     if isinstance(inputs, Vectors):
         return inputs[rows]
     if isinstance(inputs, ImageFiles):

@@ -14,7 +14,7 @@ from shortcutbench.data.tables.header import Header
 from shortcutbench.data.tables.wanted import Wanted
 from shortcutbench.markup import without_formula_guard
 from shortcutbench.preprocessing.columns.cells import NO_NUMBER
-from shortcutbench.preprocessing.columns.column import DecimalMark, Places, Source
+from shortcutbench.preprocessing.columns.column import Codes, DecimalMark, Places, Source
 from shortcutbench.preprocessing.columns.numerals import Numerals, decimal_mark
 from shortcutbench.preprocessing.warnings import warn
 
@@ -25,28 +25,36 @@ Cells = NDArray[np.object_]
 
 
 def table_under(
-    header: Header, cells: list[str], lines: Sequence[int], source: Source, wanted: Wanted
+    header: Header, cells: Sequence[Any], lines: Codes, source: Source, wanted: Wanted
 ) -> DataTable:
-    """`cells` has one row after another, since a list for each row would double the time."""
-    rows = np.fromiter(cells, object, len(cells)).reshape(len(lines), len(header.names))
-    is_unit = len(rows) > 2 and _gives_units(rows[0], rows[1:20])
-    sample = rows[:: 1 + len(rows) * len(header.names) // SAMPLED_CELLS]
+    """`cells` has a chunked Arrow array of texts for each of the header's names."""
+    count = len(lines)
+    top = _rows(cells, range(min(count, 20)))
+    is_unit = count > 2 and _gives_units(top[0], top[1:])
+    sample = _rows(cells, range(0, count, 1 + count * len(cells) // SAMPLED_CELLS))
     usual: dict[str, DecimalMark] = {";": "either", "\t": "", "|": ""}
     decimal = decimal_mark(map(str.strip, sample.flat), usual.get(header.delimiter, "."))
-    is_total = len(rows) > 2 and _gives_totals(rows[-1], rows[is_unit:-1], decimal)
+    is_total = count > 2 and _gives_totals([own[int(is_unit) :] for own in cells], decimal)
     for at, what in [(0, "units")] * is_unit + [(-1, "totals")] * is_total:
         warn("%s: skipped the %s on %s %d.", source.path, what, source.unit, lines[at])
-    kept = slice(is_unit, len(rows) - is_total)
+    kept = slice(int(is_unit), count - is_total)
     # `bench predict` puts a quote before text that a spreadsheet would run as a formula.
     is_ours = "prediction" in header.names and any("probability." in n for n in header.names)
 
     def column(at: int) -> Any:
-        texts = [*map(without_formula_guard, rows[kept, at])] if is_ours else rows[kept, at]
-        return pc.utf8_trim_whitespace(pa.array(texts, pa.large_string()))
+        texts = cells[at][kept]
+        if is_ours and pc.any(pc.starts_with(texts, "'")).as_py():
+            texts = pa.chunked_array([[*map(without_formula_guard, texts.to_pylist())]], texts.type)
+        return pc.utf8_trim_whitespace(texts.combine_chunks())
 
     place = f"{source.path}, {source.unit} {header.line}"
     columns = wanted.find(header.names, column, place, "a header")
     return DataTable.of(columns, Places.of(source, lines[kept]), decimal)
+
+
+def _rows(cells: Sequence[Any], rows: range) -> Cells:
+    at = pa.array(rows, pa.int64())
+    return np.array([own[: rows.stop].take(at).to_pylist() for own in cells], object).T
 
 
 def _gives_units(first: Cells, below: Cells) -> bool:
@@ -60,12 +68,14 @@ def _gives_units(first: Cells, below: Cells) -> bool:
     return len(first) > 1 and numbered > 0.9 * len(cells) and len(cells) >= 2 * len(units)
 
 
-def _gives_totals(last: Cells, above: Cells, decimal: DecimalMark) -> bool:
+def _gives_totals(cells: Sequence[Any], decimal: DecimalMark) -> bool:
+    """Whether the last row does."""
+    last = [own[-1].as_py() for own in cells]
     filled = [at for at, cell in enumerate(last) if cell.strip()]
     if not TOTAL.fullmatch(last[filled[0]].strip()):
         return False
     for at in filled[1:]:
-        numerals = Numerals.of(pa.array([row[at].strip() for row in (*above, last)]))
+        numerals = Numerals.of(pc.utf8_trim_whitespace(cells[at].combine_chunks()))
         *parts, total = numerals.values(numerals.fit[","] & (~numerals.fit["."] | (decimal == ",")))
         if np.isclose(np.nansum(parts), total, rtol=1e-3):
             return True

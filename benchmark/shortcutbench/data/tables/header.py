@@ -1,7 +1,7 @@
 """Find a table's header among the titles above it, by the columns that are wanted."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -41,7 +41,7 @@ def likeliest(readings: Sequence[Header], wanted: Wanted, step: int = 1) -> Head
     return max(zip_longest(readings, readings[step:]), key=rank)[0]
 
 
-def find_header(path: Path, lines: list[str], wanted: Wanted) -> Header:
+def find_header(path: Path, lines: Iterable[str], wanted: Wanted) -> Header:
     # Excel takes a line such as "sep=;" for the separator, and shows no row for it.
     filled = (
         (number, line)

@@ -3,8 +3,11 @@
 import gzip
 import zlib
 from pathlib import Path
+from typing import Any
 
 import chardet
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.preprocessing.warnings import warn
@@ -15,14 +18,18 @@ ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 """A table has too few letters to tell further code pages apart: São Paulo would pass for Czech."""
 
 
-def read_lines(path: Path) -> list[str]:
-    """Only a line feed ends a line, since texts may hold any other character."""
+def read_lines(path: Path) -> Any:
+    """As an Arrow array. Only a line feed ends a line, since texts may hold any other character."""
     text = _decoded(_read_bytes(path), path)
     # Excel for the Mac ends its lines with a carriage return.
-    return [
-        line.rstrip("\r").removeprefix("\ufeff")
-        for line in text.split("\n" if "\n" in text else "\r")
-    ]
+    ending = "\n" if "\n" in text else "\r"
+    lines = pc.split_pattern(pa.array([text], pa.large_string()), ending).values
+    lines = pc.utf8_rtrim(lines, "\r") if "\r" in text else lines
+    return (
+        pc.replace_substring_regex(lines, "^\ufeff", "", max_replacements=1)
+        if "\ufeff" in text
+        else lines
+    )
 
 
 def _read_bytes(path: Path) -> bytearray:

@@ -28,7 +28,8 @@ ONE_A_LINE = "Write one whole object on each line."
 
 def read_json(path: Path, wanted: Wanted) -> DataTable:
     """One object on each line, or all in one list. A key that an object lacks is an empty cell."""
-    lines = ["" if line.startswith(("```", "#", "//")) else line for line in read_lines(path)]
+    written = read_lines(path).to_pylist()
+    lines = ["" if line.startswith(("```", "#", "//")) else line for line in written]
     if "".join(lines[:9]).lstrip().startswith("["):
         records = _parsed("\n".join(lines), path, 1)
         places = Places.of(Source(path, "row"), range(1, len(records) + 1))

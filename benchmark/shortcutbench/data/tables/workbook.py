@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from shortcutbench.data.data_table import DataTable
@@ -38,8 +40,10 @@ def read_workbook(path: Path, wanted: Wanted) -> DataTable:
     counts = {name: wanted.count_among(header.names) for name, header in headers.items()}
     best, *rivals = (name for name, count in counts.items() if count == max(counts.values()))
     body = {line: row for line, row in sheets[best].items() if line > headers[best].line}
-    cells = [cell for row in body.values() for cell in row]
-    table = table_under(headers[best], cells, [*body], Source(path), wanted)
+    positions = range(len(headers[best].names))
+    cells = ([row[at] for row in body.values()] for at in positions)
+    columns = [pa.chunked_array([own], pa.large_string()) for own in cells]
+    table = table_under(headers[best], columns, np.array([*body], np.int64), Source(path), wanted)
     if rivals:
         raise InputError(
             f"{path}: the sheets {best!r} and {rivals[0]!r} both have the columns. Save the one "

@@ -39,9 +39,10 @@ class VectorInput(InputType):
         return InputSpec(columns=columns, size=model.size, encoder=encoder)
 
     def examples(self, inputs: Vectors, rows: Sequence[int]) -> list[Any]:
-        if not inputs.columns:
-            return [Encoded(inputs.values[row]) for row in rows]
-        cells = {column.name: column.raw() for column in inputs[[*rows]].columns}
+        chosen = inputs[[*rows]]
+        if not chosen.columns:
+            return [*map(Encoded, chosen.values)]
+        cells = {column.name: column.raw() for column in chosen.columns}
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def from_rows(

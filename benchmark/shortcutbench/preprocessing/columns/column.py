@@ -47,7 +47,7 @@ class Places:
     lines: Codes
 
     @classmethod
-    def of(cls, source: Source, lines: Sequence[int]) -> Self:
+    def of(cls, source: Source, lines: Sequence[int] | Codes) -> Self:
         return cls(np.full(len(lines), source), np.array(lines, np.int64))
 
     @classmethod
@@ -131,7 +131,8 @@ class Column:
         return texts
 
     def take(self, rows: Selection, places: Places | None = None) -> Self:
-        at = np.arange(len(self))[rows]
+        if np.array_equal(at := (every := np.arange(len(self)))[rows], every):
+            return replace(self, places=places) if places else self
         values, written = self.values.take(at), self.written and self.written.take(at)
         return replace(self, values=values, written=written, places=places or self.places.take(at))
 

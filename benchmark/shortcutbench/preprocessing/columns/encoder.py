@@ -16,6 +16,7 @@ from shortcutbench.preprocessing.columns.column import Column, Mask, Notation, P
 from shortcutbench.preprocessing.columns.dates import show_number
 from shortcutbench.preprocessing.columns.names import find_names, missing_rows
 from shortcutbench.preprocessing.columns.numbers import plain_numbers, to_numbers
+from shortcutbench.preprocessing.columns.packed import PackedVectors
 from shortcutbench.preprocessing.warnings import warn
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -113,6 +114,7 @@ class CategoricalColumn(BaseModel):
         return len(self.categories)
 
     def encode(self, column: Column) -> NDArray[Any]:
+        """As the codes that `PackedVectors` holds."""
         codes = find_names(column, self.categories, self.loose)
         if self.loose and (codes < 0).any():
             codes = np.where(codes < 0, self._for_missing(column), codes)
@@ -123,7 +125,7 @@ class CategoricalColumn(BaseModel):
                 *(column.places.path(unseen[0]), column.name, len(unseen), column.text(unseen[0])),
                 column.places.line(unseen[0]),
             )
-        return codes[:, None] == np.arange(len(self.categories))
+        return codes[:, None]
 
     def _for_missing(self, column: Column) -> NDArray[np.int64]:
         if "" in self.categories:
@@ -144,7 +146,10 @@ class ColumnEncoder(BaseModel):
         return [column.name for column in self.columns]
 
     def encode(self, columns: Sequence[Column]) -> NDArray[np.float32]:
-        return self._encode(columns, lambda _, column: column)
+        return self.pack(columns)[:]
+
+    def pack(self, columns: Sequence[Column]) -> PackedVectors:
+        return self._pack(columns, lambda _, column: column)
 
     def encode_values(self, rows: Any) -> NDArray[np.float32]:
         """From a DataFrame, or from a list of mappings or of values in the order of `names`."""
@@ -154,12 +159,12 @@ class ColumnEncoder(BaseModel):
         else:
             picked = [self._picked(self._items(row), f"input {at}") for at, row in enumerate(rows)]
             found = [[row[at] for row in picked] for at in range(len(self.columns))]
-        return self._encode(found, partial(Column.of, places=places))
+        return self._pack(found, partial(Column.of, places=places))[:]
 
-    def _encode(
+    def _pack(
         self, columns: Sequence[Any], as_column: Callable[[str, Any], Column]
-    ) -> NDArray[np.float32]:
-        parts = []
+    ) -> PackedVectors:
+        parts, categories = [], []
         for own, cells in zip(self.columns, columns, strict=True):
             part = None
             # A number that the user calls missing, such as -999, looks like any other.
@@ -168,7 +173,8 @@ class ColumnEncoder(BaseModel):
             if part is None:
                 part = own.encode(replace(as_column(own.name, cells), missing=self.missing))
             parts.append(part)
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+            categories += [own.width] if isinstance(own, CategoricalColumn) else [0] * own.width
+        return PackedVectors(np.concatenate(parts, axis=1, dtype=np.float32), np.array(categories))
 
     def _items(self, row: Any) -> Any:
         if isinstance(row, list | tuple | np.ndarray) and len(row) == len(self.columns):

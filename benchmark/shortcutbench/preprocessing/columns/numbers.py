@@ -111,4 +111,8 @@ def _texts(column: Column) -> Column:
     if texts.type != pa.large_string():
         texts = pa.array(column.texts(), pa.large_string())
     markers = pa.array([*NO_NUMBER, *map(str.lower, column.missing or ())], texts.type)
-    return replace(column, values=pc.if_else(pc.is_in(pc.utf8_lower(texts), markers), None, texts))
+    is_ascii = pc.all(pc.string_is_ascii(texts)).as_py()
+    is_marker = pc.is_in((pc.ascii_lower if is_ascii else pc.utf8_lower)(texts), markers)
+    return replace(
+        column, values=pc.if_else(is_marker, None, texts) if is_marker.true_count else texts
+    )

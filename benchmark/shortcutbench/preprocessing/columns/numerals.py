@@ -119,6 +119,7 @@ def as_floats(values: Any) -> NDArray[np.float64]:
 def plain_floats(texts: Any) -> NDArray[np.float64] | None:
     """Most columns need nothing more, and `NUMERAL` takes milliseconds to compile."""
     try:
+        as_floats(texts[:100])  # Arrow words an error for every cell that fails, which is slow.
         return as_floats(texts)
     except pa.ArrowInvalid:
         return None
