@@ -36,6 +36,9 @@ def test_every_form_of_a_column_gives_the_same_vectors(second, missing, expected
 
 def test_what_only_looks_plain_is_still_read_with_care():
     assert from_texts(encoder(decimal=","), ["1.001"], decimal=",").tolist() == [[500, 0]]
+    for known, expected in [(",", 500), (".", 0.0005)]:  # The cell alone does not tell.
+        found = encoder(decimal=known).encode_values([{"x": "1.001"}])
+        assert found[0, 0] == pytest.approx(expected)
     for own, value, message in [
         (encoder(), 1e300, "too large"),
         (encoder(), np.inf, "finite number"),

@@ -79,7 +79,7 @@ def export_model(
 
     folder = Path(out or sweeps[0] / format)
     files = [Path(file) for file in listed(plugins)]
-    bundle = write_export(
+    bundle, _ = write_export(
         format, variants, trade_off, folder, replace, moved or {}, files, thresholding
     )
     if trade_off.verdict:

@@ -10,7 +10,6 @@ from shortcutbench.data.dataset import Dataset
 from shortcutbench.data.loading import true_data
 from shortcutbench.data.splits import Data
 from shortcutbench.errors import InputError, suggest
-from shortcutbench.export.origin import Origin
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.writing import write_export
 from shortcutbench.files import TEMPORARY, scratch_folder
@@ -39,7 +38,7 @@ def rebuilt_trial(
     best = trade_off.best()
     with scratch_folder(TEMPORARY) as scratch:
         bundle = scratch / "bundle"
-        write_export("bundle", {"default": best}, trade_off, bundle, False, moved, plugins)
-        origin = Origin.find(best.record.info, moved)
+        variants = {"default": best}
+        _, origin = write_export("bundle", variants, trade_off, bundle, False, moved, plugins)
         recorded = partial(read_predictions, best.record, best.selection.step)
         yield RebuiltTrial(bundle, origin.dataset, true_data(origin.dataset, origin.data), recorded)

@@ -48,8 +48,11 @@ def write_export(
     moved: Mapping[str, str | Path],
     plugins: Sequence[Path],
     thresholding: Thresholding = NO_THRESHOLD,
-) -> Bundle:
-    """The first of `variants` becomes the default, and `trade_off` is what picked it."""
+) -> tuple[Bundle, Origin]:
+    """The first of `variants` becomes the default, and `trade_off` is what picked it.
+
+    The origin holds the data that the export was checked on, which is slow to read again.
+    """
     target, candidates = absolute(out), list(variants.values())
     with TemporaryDirectory() as scratch:
         weights = [_weights(own, Path(scratch, str(n))) for n, own in enumerate(candidates)]
@@ -64,7 +67,7 @@ def write_export(
         model = _rebuilt(bundle, candidates, weights, origin)
         model = dataclasses.replace(model, verdict=trade_off.verdict)
         _write(format_, model, target, candidates[0].name)
-    return bundle
+    return bundle, origin
 
 
 def _write(format_: str, model: TrainedModel, target: Path, name: str) -> None:

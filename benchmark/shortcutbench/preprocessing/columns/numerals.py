@@ -82,7 +82,7 @@ class Numerals(NamedTuple):
 def parse_numerals(column: Column, known: Notation) -> tuple[NDArray[np.float64], Notation]:
     """The column holds texts, and nulls for its missing cells. `known` comes from training."""
     texts, of_file = column.values, column.notation.decimal
-    if plain := _plain(texts, of_file):
+    if plain := _plain(texts, of_file, known.decimal):
         return plain
     numerals = Numerals.of(texts)
     ranked = [numerals.decimal, of_file.replace("either", ""), known.decimal, of_file]
@@ -125,9 +125,12 @@ def plain_floats(texts: Any) -> NDArray[np.float64] | None:
         return None
 
 
-def _plain(texts: Any, of_file: DecimalMark) -> tuple[NDArray[np.float64], Notation] | None:
+def _plain(
+    texts: Any, of_file: DecimalMark, known: DecimalMark
+) -> tuple[NDArray[np.float64], Notation] | None:
     if of_file != "." and matches(texts, r"\.").any():
-        if matches(texts, r"^[-+]?[1-9]\d{0,2}\.\d{3}$").any():
+        is_settled = known == "." and of_file != ","
+        if not is_settled and matches(texts, r"^[-+]?[1-9]\d{0,2}\.\d{3}$").any():
             return None
         of_file = "."
     numbers = plain_floats(pc.replace_substring(texts, ",", ".") if of_file == "," else texts)
