@@ -100,9 +100,9 @@ def write_pairs(path: Path, count: int, classes: int) -> dict[str, Any]:
 
 
 def planned(**sweep: Any) -> Trial:
-    """The one trial of a sweep with these keys, with its inputs cached."""
+    """The trial of a sweep with these keys, or its first variant, with its inputs cached."""
     rows = sweep_of([read_mapping(sweep, Location("the benchmark", Path.cwd()))], "speed").rows
-    (trial,) = Planner(Machine.detect()).plan("speed", rows).trials.values()
+    trial, *_ = Planner(Machine.detect()).plan("speed", rows).trials.values()
     build_stages([trial.inputs], DEVICE)
     return trial
 

@@ -137,8 +137,8 @@ def open_saved(path: str | Path, loading: Loading) -> SavedModel | None:
         return None
     if loading.variant is not None:
         raise InputError(f"--variant: {path} holds only one model. Leave it out, or give a bundle.")
-    described = (manifest.input, manifest.classes, _spec(manifest, folder))
-    return SavedOnnx(folder, loading, *described, threshold=manifest.threshold)
+    spec, threshold = _spec(manifest, folder), manifest.threshold
+    return SavedOnnx(folder, loading, manifest.input, manifest.classes, spec, threshold=threshold)
 
 
 def _spec(manifest: ExportManifest, folder: Path) -> InputSpec:
