@@ -19,26 +19,28 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from shortcutbench import audit_model, open_results
+from shortcutbench import audit_model, open_results, run_sweep
 from shortcutbench.data.loading import load_data
 from shortcutbench.export.network import plugin
 
 FOLDER = Path("runs/audit_slices").absolute()
 RESNET = "timm:resnet18.a1_in1k"
-IMAGENET = {"elephant": 386, "guitar": 402, "horse": 339}
+IMAGENET = {"Albatross": 146, "Hummingbird": 94, "Pelican": 144}
 
 
-def audit(name: str, frame: pd.DataFrame, *arguments: str) -> None:
+def audit_answers(name: str, frame: pd.DataFrame) -> None:
     """The column `hidden` marks the rows that the slices should hold."""
-    frame.to_csv(table := FOLDER / f"{name}.csv", index=False)
+    audit_model(lambda _: frame.answer, frame, image="file", out=FOLDER / f"{name}_audit")
+    describe(name, frame)
+
+
+def describe(name: str, frame: pd.DataFrame) -> None:
     out = FOLDER / f"{name}_audit"
-    timed_bench("audit", *(own or str(table) for own in arguments), "--image=file", f"--out={out}")
-    describe(name, json.loads((out / "audit.json").read_bytes()), frame, out)
-
-
-def describe(name: str, summary: dict[str, Any], frame: pd.DataFrame, out: Path) -> None:
+    summary = json.loads((out / "audit.json").read_bytes())
     print(f"{name}: {summary['verdict']}")
-    slices = pd.read_csv(out / "examples.csv").slice.to_numpy()
+    examples = pd.read_csv(out / "examples.csv")
+    slices, right = examples.slice.to_numpy(), (examples.label == examples.prediction).to_numpy()
+    print(f"  right on {right[frame.hidden].mean():.1%} of the rows that should be found")
     for own in summary["slices"]:
         share = frame.hidden[slices == own["name"]].mean()
         print(
@@ -46,29 +48,28 @@ def describe(name: str, summary: dict[str, Any], frame: pd.DataFrame, out: Path)
         )
 
 
-def erm_on_test(name: str, dataset: Any, size: int, classes: list[str]) -> list[str]:
+def erm_on_test(name: str, dataset: Any, size: int) -> list[str]:
     """The answers of a head on ResNet-18's features."""
     sweep = {"dataset": dataset, "model": {"backbone": RESNET, "image_size": size}}
     sweep |= {"train": {"steps": 600, "batch_size": 128, "optimizer": "sgd", "lr": 3e-3}}
-    file = FOLDER / f"{name}.yaml"
-    file.write_text(json.dumps(sweep | {"method": "erm", "select": "last"}), encoding="utf-8")
-    timed_bench("sweep", str(file), "--inline", f"--out={FOLDER / name}")
+    run_sweep(sweep | {"method": "erm", "select": "last"}, out=FOLDER / name, inline=True)
     results = open_results(FOLDER / name)
-    answers = results.predictions(results.choose().key, "test").prediction
-    return [own if isinstance(own, str) else classes[own] for own in answers]
+    return results.predictions(results.choose().key, "test").prediction.tolist()
 
 
 def waterbirds(_: Path) -> None:
     data = load_data(plugin("datasets", {"name": "waterbirds"}))
     test: Any = data.splits["test"]
-    frame = pd.DataFrame({"file": test.inputs.paths, "label": np.array(data.classes)[test.labels]})
+    frame = pd.DataFrame(
+        {"file": map(str, test.inputs.paths), "label": np.array(data.classes)[test.labels]}
+    )
     frame["hidden"] = np.isin(test.groups, (1, 2))
-    frame["answer"] = erm_on_test("waterbirds", "waterbirds", 160, [*data.classes])
-    audit("waterbirds", frame, "", "--prediction=answer")
+    frame["answer"] = erm_on_test("waterbirds", "waterbirds", 160)
+    audit_answers("waterbirds", frame.sample(1500, random_state=0))
 
 
 def listed(pacs: Path) -> pd.DataFrame:
-    rows = [(path, path.parts[-2], path.parts[-3]) for path in sorted(pacs.glob("*/*/*"))]
+    rows = [(str(path), path.parts[-2], path.parts[-3]) for path in sorted(pacs.glob("*/*/*"))]
     return pd.DataFrame(rows, columns=["file", "label", "domain"]).sample(frac=1, random_state=0)
 
 
@@ -78,23 +79,27 @@ def sketches(pacs: Path) -> None:
     frame = frame[(by_domain < 400) | ((by_domain < 900) & (frame.domain != "sketch"))].copy()
     frame["split"] = np.where(by_domain[frame.index] < 400, "test", "train")
     frame.to_csv(FOLDER / "pacs.csv", index=False)
-    dataset = {"name": "table", "path": "pacs.csv", "image": "file"}
-    answers = erm_on_test("pacs", dataset, 96, sorted({*frame.label}))
+    dataset = {"name": "table", "path": FOLDER / "pacs.csv", "image": "file"}
+    answers = erm_on_test("pacs", dataset, 96)
     test = frame[frame.split == "test"].assign(answer=answers)
-    audit("sketches", test.assign(hidden=test.domain == "sketch"), "", "--prediction=answer")
+    audit_answers("sketches", test.assign(hidden=test.domain == "sketch"))
 
 
-def darkened(pacs: Path) -> None:
-    """An ImageNet checkpoint on 100 photos of each of three classes, a quarter of them dark."""
-    frame = (
-        listed(pacs).query("domain == 'photo' and label in @IMAGENET").groupby("label").head(100)
-    )
-    frame = frame.assign(hidden=frame.groupby("label").cumcount() % 4 == 0)
+def darkened(_: Path) -> None:
+    """An ImageNet checkpoint on photos of three birds, a quarter of them nearly black."""
+    test: Any = load_data(plugin("datasets", {"name": "waterbirds"})).splits["test"]
+    frame = pd.DataFrame({"file": map(str, test.inputs.paths)}).sample(frac=1, random_state=0)
+    frame["label"] = frame.file.str.extract(f"({'|'.join(IMAGENET)})")
+    frame = frame.dropna().groupby("label").head(80)
+    frame["hidden"] = frame.groupby("label").cumcount() % 4 == 0
     for row, path in frame.file[frame.hidden].items():
-        frame.loc[row, "file"] = dark = FOLDER / f"dark_{row}.png"
-        ImageEnhance.Brightness(Image.open(path)).enhance(0.05).save(dark)
+        frame.loc[row, "file"] = dark = str(FOLDER / f"dark_{row}.png")
+        ImageEnhance.Brightness(Image.open(path)).enhance(0.01).save(dark)
+    frame.to_csv(table := FOLDER / "darkened.csv", index=False)
     flags = [f"--class={name}={output}" for name, output in IMAGENET.items()]
-    audit("darkened", frame, RESNET, "", "--size=160", *flags)
+    flags += ["--image=file", "--size=160", f"--out={FOLDER / 'darkened_audit'}"]
+    timed_bench("audit", RESNET, str(table), *flags)
+    describe("darkened", frame)
 
 
 def planted(_: Path) -> None:
@@ -106,9 +111,9 @@ def planted(_: Path) -> None:
         for own in (data.splits["train"], data.splits["test"])
     )
     model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(train.text, train.label)
-    found = audit_model(model, test, text="text", out=(out := FOLDER / "planted_audit"))
+    audit_model(model, test, text="text", out=FOLDER / "planted_audit")
     is_rare = np.isin(data.splits["test"].groups, (1, 2))
-    describe("planted", found.summary, test.assign(hidden=is_rare), out)
+    describe("planted", test.assign(hidden=is_rare))
 
 
 def main() -> None:

@@ -101,6 +101,16 @@ def test_dark_photos_are_found_although_their_errors_go_to_classes_that_the_tabl
     assert "with brightness < " in found.verdict
 
 
+def test_small_classes_pool_their_evidence_on_a_rule_that_they_share():
+    random, rows = np.random.default_rng(0), np.arange(400)
+    frame = pd.DataFrame(random.normal(size=(400, 20))).add_prefix("x").assign(label=rows % 10)
+    frame["light"] = np.where(rows < 100, "dark", "day")
+    answers = (frame.label + ((rows < 100) | (rows // 10 % 3 == 0))) % 10
+    assert [*rules_of(audited(frame, answers)).values()] == ["light = dark"] * 10
+    with_few = frame.label < 2
+    assert audited(frame[with_few], answers[with_few]).slices == []
+
+
 def test_the_verdict_tells_a_failing_class_and_too_little_data_from_nothing():
     frame = gaussians(600)
     failing = audited(frame, np.zeros(600, int))

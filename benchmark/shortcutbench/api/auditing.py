@@ -112,9 +112,9 @@ def audit_model(
     request = replace(
         request,
         table=NamedFrame(answered, "the frame"),
-        prediction=None if probabilities else ANSWER,
+        prediction=ANSWER,
         probabilities=probabilities,
-        name=getattr(predict, "__qualname__", type(predict).__name__),
+        name=_name_of(predict),
         label=str(label),
         attributes=[*map(str, attributes)],
         rules=ColumnRules(bins or {}, categorical, missing),
@@ -132,6 +132,11 @@ def _listed(names: str | Sequence[str]) -> list[str]:
 
 def _owner(predict: Any) -> Any:
     return getattr(predict, "__self__", predict)
+
+
+def _name_of(predict: Any) -> str:
+    name = getattr(owner := _owner(predict), "__name__", type(owner).__name__)
+    return name if name.isidentifier() else "a function"
 
 
 def _usual_features(predict: Any, frame: pd.DataFrame, others: Sequence[str | None]) -> list[str]:
@@ -171,7 +176,7 @@ def _answers(
             f"{len(classes)} classes. Name each column's class with `classes`."
         )
     columns = [f"the probability {at}" for at in range(len(classes))]
-    names = map(cell_text, np.asarray(classes).tolist())
-    return pd.DataFrame(answers, columns=columns), [
-        *map("=".join, zip(names, columns, strict=True))
-    ]
+    names = [*map(cell_text, np.asarray(classes).tolist())]
+    likeliest = {ANSWER: np.array(names, object)[answers.argmax(axis=1)]}
+    given = [*map("=".join, zip(names, columns, strict=True))]
+    return pd.DataFrame(answers, columns=columns).assign(**likeliest), given

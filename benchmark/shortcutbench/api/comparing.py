@@ -24,7 +24,7 @@ from shortcutbench.evaluate.prediction_file import (
 from shortcutbench.evaluate.predictions import Predictions
 from shortcutbench.export.exporting import listed
 from shortcutbench.export.manifest import EXPORT_MANIFEST
-from shortcutbench.export.saved_model import Loading, SavedModel, open_saved
+from shortcutbench.export.saved_model import Loading, SavedExport, open_saved
 
 Names = str | Iterable[str]
 Source = Path | NamedFrame
@@ -70,7 +70,7 @@ def compare(
         _Side(source, column, listed(probability), _only(split, own_step))
         for source, column, own_step in zip(sources, predicted, steps, strict=True)
     ]
-    models = [side.source for side in sides if isinstance(side.source, SavedModel)]
+    models = [side.source for side in sides if isinstance(side.source, SavedExport)]
     rules = ColumnRules(
         bins or {}, listed(categorical), None if missing is None else listed(missing)
     )
@@ -94,7 +94,7 @@ def compare(
 
 @dataclass(frozen=True)
 class _Side:
-    source: Source | SavedModel
+    source: Source | SavedExport
     prediction: str | None
     probabilities: Sequence[str]
     only: Mapping[str, str]
@@ -117,13 +117,13 @@ class _Reader:
     def on_table(
         self, sides: Sequence[_Side], source: Source, only: Mapping[str, str]
     ) -> list[Predictions]:
-        models = [side.source for side in sides if isinstance(side.source, SavedModel)]
+        models = [side.source for side in sides if isinstance(side.source, SavedExport)]
         inputs = [name for model in models for name in self.inputs or model.spec.columns]
         rows = self._rows(source, [*self.grouping.columns, *inputs], [], only)
         folder = self.root or (source.parent if isinstance(source, Path) else Path())
 
         def answered(side: _Side) -> tuple[DataTable, _Side]:
-            if not isinstance(side.source, SavedModel):
+            if not isinstance(side.source, SavedExport):
                 return self._paired(self._read(side, []), rows), side
             names = side.source.answer_table(rows, folder, self.inputs).names()
             plain = replace(side, prediction=None, probabilities=())
@@ -143,7 +143,7 @@ class _Reader:
         return read_evaluation(source, needed, optional, only, self.grouping)
 
     def _read(self, side: _Side, needed: Sequence[str]) -> DataTable:
-        assert not isinstance(side.source, SavedModel), "a model has no rows of its own"
+        assert not isinstance(side.source, SavedExport), "a model has no rows of its own"
         answers, optional = answer_columns(side.prediction, side.probabilities)
         return self._rows(side.source, [*needed, *answers], optional, side.only)
 
@@ -161,7 +161,7 @@ class _Reader:
         ]
 
 
-def _opened(given: Any, name: str, loading: Loading) -> Source | SavedModel:
+def _opened(given: Any, name: str, loading: Loading) -> Source | SavedExport:
     if isinstance(given, str | Path):
         if model := open_saved(given, loading):
             return model

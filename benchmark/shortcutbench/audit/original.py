@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.network import find_same_backbone, plugin
-from shortcutbench.export.saved_model import SavedModel
+from shortcutbench.export.saved_model import SavedExport
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.models.checkpoints.classes import head_outputs
@@ -25,7 +25,7 @@ class OriginalModel:
     """Of the trial that trained it. A checkpoint has none."""
 
     @classmethod
-    def of_bundle(cls, saved: SavedModel) -> Self:
+    def of_bundle(cls, saved: SavedExport) -> Self:
         bundle, loading = Bundle.open(saved.folder), saved.loading
         for file in loading.plugins:
             registry.use_file(file)

@@ -7,10 +7,11 @@ from itertools import islice
 from math import log
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import bdtrc, ndtri
 
 from shortcutbench.audit.proportions import Floats, Mask, Outcomes, Rows, highest, least_lead
 from shortcutbench.audit.rules import MIN_SIZE, Candidates, SliceRule
+from shortcutbench.data.clusters import effective_size
 from shortcutbench.evaluate.intervals import Interval
 
 MAX_PER_CLASS = 4
@@ -21,6 +22,7 @@ HANDICAPS = {"pair": 0.05, "cluster": 0.05}
 """They are harder to recognise, so they must beat a column or a word by so much."""
 RANKED_AS = 1000
 """Clear rules compete as one of at least so many, or the rarest kind would win every tie."""
+SHARED_ERROR_RATE = 0.01
 MIN_ODDS_RATIO, MIN_SURE_ODDS_RATIO = 0.8, 0.6
 
 
@@ -70,7 +72,32 @@ class SliceSearch:
             tests += _divides(self.candidates.counts(rows), len(rows))
         _, kinds = np.unique([rule.kind for rule in self.candidates.rules], return_inverse=True)
         totals = np.bincount(kinds, tests).astype(np.int64)
-        return totals[kinds] * np.count_nonzero(totals)
+        own = totals[kinds] * np.count_nonzero(totals)
+        return np.where(self._is_shared, np.minimum(own, len(self._classes)), own)
+
+    @cached_property
+    def _is_shared(self) -> Mask:
+        """Whether a rule clearly holds more errors over all classes, even without its worst one.
+
+        Then it is no longer one guess of many, and each class needs less evidence of its own.
+        """
+        rules, by_class = self.candidates.rules, []
+        for rows in self._classes.values():
+            wrong = rows[~self.outcomes.is_right(rows)]
+            sizes, errors = self.candidates.counts(rows), self.candidates.counts(wrong)
+            by_class.append([sizes, errors, sizes * len(wrong) / len(rows)])
+        if len(by_class) < 2 or not rules:
+            return np.zeros(len(rules), bool)
+        table = np.array(by_class)
+        worst = (table[:, 1] - table[:, 2]).argmax(axis=0)
+        sizes, errors, expected = table.sum(axis=0) - table[worst, :, np.arange(len(rules))].T
+        clusters = self.outcomes.clusters
+        worth = 1 if clusters is None else effective_size(clusters[self.rows]) / len(self.rows)
+        # The binomial's tail is wider than that of draws from each class (Hoeffding, 1956).
+        rates = (expected / np.maximum(sizes, 1)).clip(0, 1)
+        chance = bdtrc(np.floor(worth * errors) - 1, np.ceil(worth * sizes).astype(int), rates)
+        is_simple = np.array([rule.kind in ("column", "word") for rule in rules])
+        return is_simple & (chance < SHARED_ERROR_RATE / max(is_simple.sum(), 1))
 
     def _of_class(self, label: int, is_expected: bool) -> Iterator[Slice]:
         rest, number = self._classes[label], 1
@@ -88,7 +115,7 @@ class SliceSearch:
         tried, table = tried[is_wide], table[:, is_wide]
         may_be_clear = (least_lead(table, self._comparisons[tried]) > 0) | is_expected
         tried, table = tried[may_be_clear], table[:, may_be_clear]
-        ranked_as = np.maximum(self._comparisons[tried], RANKED_AS)
+        ranked_as = np.maximum(self._comparisons, RANKED_AS * ~self._is_shared)[tried]
         handicaps = self._handicaps[tried]
 
         def slice_of(at: int) -> Slice:

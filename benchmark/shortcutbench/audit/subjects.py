@@ -21,7 +21,7 @@ from shortcutbench.evaluate.prediction_file import GroupColumns, answers_in
 from shortcutbench.export.answers import Answers
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.pick.trade_off import TradeOff
-from shortcutbench.export.saved_model import SavedBundle, SavedModel, open_saved
+from shortcutbench.export.saved_model import SavedBundle, SavedExport, open_saved
 from shortcutbench.files import absolute
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.preprocessing.columns.names import Names
@@ -138,7 +138,7 @@ def _of_checkpoint(request: AuditRequest, name: str) -> Subject:
 
 
 def _of_saved(
-    request: AuditRequest, saved: SavedModel, name: str, training: Split | None = None
+    request: AuditRequest, saved: SavedExport, name: str, training: Split | None = None
 ) -> Subject:
     modality, usual = saved.modality, saved.spec.columns
     named, columns = request.inputs() or (modality, usual)
@@ -193,7 +193,7 @@ def _of_trial(request: AuditRequest, folder: Path, key: str | None) -> Iterator[
         yield Subject(name, examples, saved.answer, trial, OriginalModel.of_bundle(saved))
 
 
-def _training_rows_within(table: AuditedTable, saved: SavedModel) -> Split | None:
+def _training_rows_within(table: AuditedTable, saved: SavedExport) -> Split | None:
     """The model's training split, if this is the very table that it was drawn from."""
     from shortcutbench.export.network import plugin
 

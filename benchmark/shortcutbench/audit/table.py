@@ -118,7 +118,10 @@ class AuditedTable:
             for row, name in zip(rows, names, strict=True)
         ]
         if self.modality == "images":
-            names = [str(cell).removeprefix(f"{self._folder.absolute()}{os.sep}") for cell in given]
+            names = [*map(str, given)]
+            if all(Path(name).is_absolute() for name in names):
+                shared = os.path.commonpath([Path(name).parent for name in names])
+                names = [os.path.relpath(name, shared) for name in names]
         described = classes, labels, self.attributes
         return AuditedExamples(
             str(self.path), inputs, given, names, *described, clusters=self.clusters

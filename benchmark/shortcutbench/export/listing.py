@@ -12,7 +12,7 @@ from shortcutbench.data.tables.hub import HUB
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.data.vectors import Vectors
 from shortcutbench.errors import InputError
-from shortcutbench.export.saved_model import SavedModel
+from shortcutbench.export.saved_model import SavedExport
 from shortcutbench.inputs.types import INPUT_TYPES
 
 WHAT_TO_GIVE = {
@@ -32,7 +32,7 @@ class ListedInput(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    model: SavedModel
+    model: SavedExport
     named_columns: Sequence[str]
     kept: Sequence[str]
     root: Path | None

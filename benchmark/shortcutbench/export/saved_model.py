@@ -41,7 +41,7 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class SavedModel(ABC):
+class SavedExport(ABC):
     """No weights are loaded until it answers, so a table's mistakes can be reported at once."""
 
     folder: Path
@@ -82,7 +82,7 @@ class SavedModel(ABC):
     def _load(self) -> Logits: ...
 
 
-class SavedBundle(SavedModel):
+class SavedBundle(SavedExport):
     def _load(self) -> Logits:
         from shortcutbench.export.predictor import load
 
@@ -91,7 +91,7 @@ class SavedBundle(SavedModel):
         return lambda examples: predictor.logits(examples, self.loading.variant)
 
 
-class SavedOnnx(SavedModel):
+class SavedOnnx(SavedExport):
     def _load(self) -> Logits:
         """With our own preprocessing. The copy in the folder is code, and may be anyone's."""
         try:
@@ -115,7 +115,7 @@ class SavedOnnx(SavedModel):
         return (loaders.text_preprocessing if is_text else loaders.image_preprocessing)(self.folder)
 
 
-def open_saved(path: str | Path, loading: Loading) -> SavedModel | None:
+def open_saved(path: str | Path, loading: Loading) -> SavedExport | None:
     """None if `path` is no bundle, no folder of an ONNX export and no ONNX file."""
     folder = absolute(path)
     if (folder / MANIFEST).is_file():
