@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from pydantic import BeforeValidator, Field, PositiveInt, StrictInt
 
@@ -132,7 +132,8 @@ def read_model(
 
 def _default_tuning(architecture: "Architecture | None") -> "Tuning":
     """Weights that are drawn at random are worth nothing frozen."""
-    return registry.load("tunings", "full" if architecture and architecture.seeded else "head")()
+    name = "full" if architecture and architecture.seeded else "head"
+    return cast("Tuning", registry.load("tunings", name)())
 
 
 def _resolved(node: Node) -> Any:
