@@ -19,7 +19,7 @@ import argparse
 import logging
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -81,31 +81,32 @@ def embedded(name: str, attribute: str | None = "attribute") -> Block:
     return table(name, embedding=str(TABLES / f"{name}.npy"), attribute=attribute)
 
 
+def robust(tuning: str, data: str, dataset: Block, model: Block, method: str = "balanced") -> Case:
+    return Case(tuning, data, dataset, model, method, "worst_group_acc", is_cheap=True)
+
+
 def choosing_cases() -> list[Case]:
     digits, adult = {"name": "colored_digits"}, {"name": "adult"}
     sst2 = {"name": "sst2", "subsample": {"train": 2000}}
     qqp = {"name": "qqp", "subsample": {"train": 2000, "val": 1000, "test": 10}}
     animals = table("pacs_dog_horse", image="file")
-    robust = ("balanced", "worst_group_acc")
-    frozen = [
-        ("BAR", embedded("bar_resnet18", attribute=None), LINEAR),
-        ("PACS", embedded("pacs_resnet18"), LINEAR),
-        ("HateXplain", embedded("hatexplain_minilm"), LINEAR, *robust),
-        ("the planted cue", embedded("sst2_cue_minilm"), LINEAR, "group_dro", "worst_group_acc"),
-        ("Adult", adult, LINEAR, *robust),
-        ("the digits", digits, DINO, *robust),
-        ("SST-2", sst2, BERT),
+    on_features = [
+        Case("head", "PACS", embedded("pacs_resnet18"), LINEAR, is_cheap=True),
+        robust("head", "HateXplain", embedded("hatexplain_minilm"), LINEAR),
+        robust("head", "the digits", digits, DINO),
     ]
     return [
-        *(Case("head", *rest, is_cheap=True) for rest in frozen),
-        *(Case("feature_adapter", *frozen[at], is_cheap=True) for at in (1, 2, 5)),
-        Case("full", "Adult, MLP", adult, {"backbone": "mlp"}, *robust, True),
-        Case(
-            "full", "the digits, MLP", digits, {"backbone": "mlp", "image_size": 8}, *robust, True
-        ),
+        *on_features,
+        Case("head", "BAR", embedded("bar_resnet18", attribute=None), LINEAR, is_cheap=True),
+        Case("head", "SST-2", sst2, BERT, is_cheap=True),
+        robust("head", "the planted cue", embedded("sst2_cue_minilm"), LINEAR, "group_dro"),
+        robust("head", "Adult", adult, LINEAR),
+        *(replace(case, tuning="feature_adapter") for case in on_features),
+        robust("full", "Adult, MLP", adult, {"backbone": "mlp"}),
+        robust("full", "the digits, MLP", digits, {"backbone": "mlp", "image_size": 8}),
         *(Case(tuning, "SST-2", sst2, BERT) for tuning in OF_TEXTS),
         *(Case(tuning, "QQP", qqp, BERT) for tuning in OF_TEXTS),
-        Case("visual_prompt", "the digits", digits, VIT, *robust),
+        Case("visual_prompt", "the digits", digits, VIT, "balanced", "worst_group_acc"),
         *(
             Case(tuning, "PACS, CLIP", animals, CLIP)
             for tuning in ("feature_adapter", "projection", "text_prompt")
@@ -115,24 +116,20 @@ def choosing_cases() -> list[Case]:
 
 def held_out_cases() -> list[Case]:
     """For each tuning, on other data than its own in `choosing_cases`."""
-    birds, robust = {"name": "waterbirds"}, ("balanced", "worst_group_acc", True)
+    birds = {"name": "waterbirds"}
     sizes = {"train": 2000, "val": 600, "test": 2000}
     mnist = {"name": "colored_mnist", "agreement": 0.9, "subsample": sizes}
     posts = table("hatexplain_minilm", text="text", subsample={"train": 2000})
     actions = table("bar_resnet18", image="file", subsample={"train": 500})
     lenet = {"backbone": "lenet", "image_size": 16}
     return [
-        Case("head", "Waterbirds, ResNet-18", birds, RESNET, *robust),
-        Case(
-            "head", "Waterbirds, DINOv2's vectors", embedded("waterbirds_dinov2"), LINEAR, *robust
-        ),
-        Case("feature_adapter", "Waterbirds, ResNet-18", birds, RESNET, *robust),
+        robust("head", "Waterbirds, ResNet-18", birds, RESNET),
+        robust("head", "Waterbirds, DINOv2's vectors", embedded("waterbirds_dinov2"), LINEAR),
+        robust("feature_adapter", "Waterbirds, ResNet-18", birds, RESNET),
         Case("full", "Colored MNIST, LeNet", mnist, lenet, is_cheap=True),
         *(Case(tuning, "HateXplain, BERT-Tiny", posts, BERT) for tuning in OF_TEXTS),
-        *(
-            Case(tuning, "Colored MNIST, ViT-Tiny", mnist, VIT)
-            for tuning in ("visual_prompt", "full")
-        ),
+        Case("visual_prompt", "Colored MNIST, ViT-Tiny", mnist, VIT),
+        Case("full", "Colored MNIST, ViT-Tiny", mnist, VIT),
         *(Case(tuning, "BAR, CLIP", actions, CLIP) for tuning in ("projection", "text_prompt")),
     ]
 
@@ -144,7 +141,8 @@ def candidates(case: Case) -> dict[str, Block]:
     # Steps of half a decade, along 1e-3, 3e-3, 1e-2.
     rung, spread = round(2 * math.log10(default.lr)), (-2, -1, 1, 2) if case.is_cheap else (-1, 1)
     rates = [float(f"{10 ** ((rung + offset) / 2):.0e}") for offset in spread]
-    recipes = {"the default": {}} | {f"rate {rate:g}": keys | {"lr": rate} for rate in rates}
+    recipes: dict[str, Block] = {"the default": {}}
+    recipes |= {f"rate {rate:g}": keys | {"lr": rate} for rate in rates}
     if case.is_cheap:
         recipes["three times the steps"] = keys | {"steps": 3 * keys["steps"]}
         for rate in (1e-3, 1e-2, 1e-1):
@@ -155,7 +153,8 @@ def candidates(case: Case) -> dict[str, Block]:
 def scores(case: Case, recipe: Block, splits: list[str]) -> dict[str, float]:
     """By split, the seeds' mean in %, at the steps that validation chose."""
     trials = (planned(**case.sweep(recipe, seed)) for seed in range(3 if case.is_cheap else 1))
-    kept = [train(trial, DEVICE).outcome.choices[case.metric].snapshot.metrics for trial in trials]
+    outcomes = (train(trial, DEVICE).outcome for trial in trials)
+    kept: list[Block] = [outcome.choices[case.metric].snapshot.metrics for outcome in outcomes]
     return {split: 100 * mean(own[f"{split}.{case.metric}"] for own in kept) for split in splits}
 
 
