@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
+import pyarrow as pa
+
 from shortcutbench.data.dataset import Dataset
 from shortcutbench.data.images import ImageFiles
 from shortcutbench.data.modifications.base import Modification, Phase
@@ -40,6 +42,7 @@ def load_data(dataset: Dataset) -> Data:
             raise InputError(f"every dataset has the setting {key}. Give yours another name.")
     _last_loaded.clear()
     data = dataset.load()
+    pa.default_memory_pool().release_unused()  # Arrow would keep what parsing a table took.
     differences = [
         f"{split} has {found:,} examples, not {size:,}"
         for split, size in dataset.published_sizes().items()

@@ -119,6 +119,10 @@ class Vectors:
         return int(self.packed.bounds[-1])
 
     def digest(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         content = hashlib.sha256()
         for block in self._blocks():
             content.update(block.data)

@@ -17,7 +17,7 @@ from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.tables.frames import NamedFrame
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.errors import InputError
-from shortcutbench.evaluate.predictions import Codes, Floats, Groups, Predictions
+from shortcutbench.evaluate.predictions import Codes, Floats, Groups, Mask, Predictions
 from shortcutbench.preprocessing.columns.cells import name_of, plain_number
 from shortcutbench.preprocessing.columns.column import Column, Notation
 from shortcutbench.preprocessing.columns.names import Names, find_names
@@ -252,11 +252,16 @@ def _one_evaluation(table: DataTable, only: Mapping[str, str], groups: Sequence[
             logger.warning("%s, which are scored as one. Choose one with --%s.", problem, column)
     if is_trials and "group" in table:
         table = table.with_texts("group", ["" if g == "-1" else g for g in table["group"].texts()])
-    if is_trials and not all(scored := [row.flag("scored") for row in table]):
+    if is_trials and not (scored := _flags(table, "scored")).all():
         message = "%s: dropped %d validation examples that the model was trained on."
-        logger.warning(message, path, scored.count(False))
-        return table.take(np.array(scored))
+        logger.warning(message, path, (~scored).sum())
+        return table.take(scored)
     return table
+
+
+def _flags(table: DataTable, column: str) -> Mask:
+    _, firsts, codes = np.unique(table[column].distinct[1], return_index=True, return_inverse=True)
+    return np.array([row.flag(column) for row in table.take(firsts)])[codes]
 
 
 def _warn_of_odd_classes(labels: Names, predicted: set[str]) -> None:
