@@ -12,7 +12,6 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
 
@@ -71,6 +70,8 @@ def write_images(
 
 
 def write_timm(folder: Path, architecture: str, **options: Any) -> str:
+    import timm
+
     network = timm.create_model(architecture, **options)
     timm.models.save_for_hf(network, folder, model_args=options, safe_serialization=True)
     return str(folder)
