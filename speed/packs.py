@@ -58,7 +58,12 @@ def time_whole_trials(folder: Path, dataset: dict[str, Any]) -> None:
 
     def seconds_each(name: str, rates: list[float]) -> float:
         recipe = RECIPE | {"steps": STEPS, "lr": {"grid": rates}}
-        sweep: dict[str, Any] = {"dataset": dataset, "model": MODEL, "train": recipe, "method": "erm"}
+        sweep: dict[str, Any] = {
+            "dataset": dataset,
+            "model": MODEL,
+            "train": recipe,
+            "method": "erm",
+        }
         sweep |= {"seeds": SEEDS, "resources": {"cpus": 1, "gpus": 0}}
         started, store = time.process_time(), f"sqlite:///{folder / 'mlflow.db'}"
         trials = run_sweep(sweep, out=folder / name, inline=True, tracking_uri=store)

@@ -76,4 +76,4 @@ def _take(sizes: Indices, wanted: int) -> Indices:
         fitting, rest = np.split(rest, [sizes[rest].cumsum().searchsorted(wanted, "right")])
         taken.append(fitting)
         wanted -= int(sizes[fitting].sum())
-    return np.concatenate(taken or [sizes.argmin(keepdims=True)])
+    return np.concatenate(taken) if taken else np.array([sizes.argmin()])

@@ -33,7 +33,9 @@ def table_under(
     is_unit = count > 2 and _gives_units(top[0], top[1:])
     sample = _rows(cells, range(0, count, 1 + count * len(cells) // SAMPLED_CELLS))
     usual: dict[str, DecimalMark] = {";": "either", "\t": "", "|": ""}
-    decimal = decimal_mark(map(str.strip, sample.flat), usual.get(header.delimiter, "."))
+    decimal = decimal_mark(
+        map(str.strip, sample.ravel().tolist()), usual.get(header.delimiter, ".")
+    )
     is_total = count > 2 and _gives_totals([own[int(is_unit) :] for own in cells], decimal)
     for at, what in [(0, "units")] * is_unit + [(-1, "totals")] * is_total:
         warn("%s: skipped the %s on %s %d.", source.path, what, source.unit, lines[at])
