@@ -15,7 +15,7 @@ from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.naming.labels import settings_of, trial_names
 from shortcutbench.records.warnings import trial_warnings
 from shortcutbench.report.figures.figure_group import FigureGroup
-from shortcutbench.report.tables.cells import Cell, Column, Line, Table
+from shortcutbench.report.tables.cells import Cell, Line, ShownColumn, Table
 
 MAX_MINIMUMS = 5
 FRONT_METRIC = "worst_group_acc"
@@ -67,11 +67,13 @@ def picks_table(sweeps: Sequence[SweepFolder], figure_group: FigureGroup) -> Tab
         caption += (
             " The original model stays wherever it reaches that and no fix is clearly better."
         )
-    columns = [Column("Average", role="name"), Column("Model", role="name")]
-    columns += [Column(metric.title, numeric=True, role="score") for metric in metrics.values()]
+    columns = [ShownColumn("Average", role="name"), ShownColumn("Model", role="name")]
+    columns += [
+        ShownColumn(metric.title, numeric=True, role="score") for metric in metrics.values()
+    ]
     return Table(
         caption,
-        [*columns, Column("Command", role="command")],
+        [*columns, ShownColumn("Command", role="command")],
         lines,
         [*dict.fromkeys(warnings)],
         title=TITLE,

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from shortcutbench.analysis.published.tables import PaperRow, PaperTable, Task
 from shortcutbench.analysis.rows import ResultRow
-from shortcutbench.report.tables.cells import Cell, Column, Line, Table
+from shortcutbench.report.tables.cells import Cell, Line, ShownColumn, Table
 
 MEANING = (
     "Comparable means the paper's backbone, tuning, image size, split sizes and selection rule, "
@@ -67,8 +67,13 @@ def sizes_table(paper: PaperTable, rows: Sequence[ResultRow], published: bool) -
             lines.append([task.title, "published", *theirs, str(task.classes), comparable])
         elif not copies:
             lines.append([task.title, "not run", *[""] * 5])
-    numbers = [Column(title, numeric=True) for title in (*SIZE_TITLES.values(), "Classes")]
-    columns = [Column("Dataset"), Column("Source"), *numbers, *[Column("Comparable")] * published]
+    numbers = [ShownColumn(title, numeric=True) for title in (*SIZE_TITLES.values(), "Classes")]
+    columns = [
+        ShownColumn("Dataset"),
+        ShownColumn("Source"),
+        *numbers,
+        *[ShownColumn("Comparable")] * published,
+    ]
     return Table(
         f"After {paper.title} of {paper.source}: examples in each split.",
         columns,

@@ -9,7 +9,7 @@ from shortcutbench.analysis.layout import Layout
 from shortcutbench.report.citations import Citation
 from shortcutbench.report.naming import part_citations
 from shortcutbench.report.tables.arrangement import COMPARABLE, PARTS, SOURCE, Arrangement, Entry
-from shortcutbench.report.tables.cells import Cell, Column, Line, Role, Table
+from shortcutbench.report.tables.cells import Cell, Line, Role, ShownColumn, Table
 from shortcutbench.report.tables.metadata import PACKED_COSTS, metadata_text, shows_packed_cost
 from shortcutbench.report.tables.notes import data_warnings, row_warnings
 from shortcutbench.report.tables.scores import Scores
@@ -64,13 +64,13 @@ def assemble(
         )
     roles = _roles([title for title in left if title in labels], texts)
     columns = [
-        *(Column(t, numeric=t in numeric, role=roles.get(t, "detail")) for t in left),
+        *(ShownColumn(t, numeric=t in numeric, role=roles.get(t, "detail")) for t in left),
         *(
-            Column(title, block, numeric=True, role="score")
+            ShownColumn(title, block, numeric=True, role="score")
             for block, own in table.blocks.items()
             for title in own.values()
         ),
-        *map(Column, right),
+        *map(ShownColumn, right),
     ]
     on_cost = [PACKED_COSTS] * any(shows_packed_cost(n, table.rows) for n in shown)
     warnings = [*data_warnings(table.rows), *table.warnings]

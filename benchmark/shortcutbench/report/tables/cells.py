@@ -13,7 +13,7 @@ Role = Literal["heading", "name", "score", "detail", "command"]
 
 
 @dataclass(frozen=True)
-class Column:
+class ShownColumn:
     title: str
     block: str = ""
     """A heading that neighbouring columns share, such as their dataset."""
@@ -53,7 +53,7 @@ class Line:
 @dataclass(frozen=True)
 class Table:
     caption: str
-    columns: list[Column]
+    columns: list[ShownColumn]
     lines: list[Line]
     notes: list[str] = field(default_factory=list)
     """Notes on the table as a whole."""

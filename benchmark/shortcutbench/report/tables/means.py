@@ -9,7 +9,7 @@ from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.ranking import AVERAGES
 from shortcutbench.analysis.rows import ResultRow, ScoreCell
 from shortcutbench.report.tables.arrangement import Arrangement
-from shortcutbench.report.tables.cells import Cell, Column, Table
+from shortcutbench.report.tables.cells import Cell, ShownColumn, Table
 from shortcutbench.report.tables.scores import NOTHING, Differ, marked, with_interval
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Means:
         return replace(
             table,
             caption=f"{table.caption} {MEAN}: of {phrases}, with equal weight for each dataset.",
-            columns=[*table.columns, *(Column(t, numeric=True, role="score") for t in cells)],
+            columns=[*table.columns, *(ShownColumn(t, numeric=True, role="score") for t in cells)],
             lines=lines,
             notes=table.notes + [LACKING] * (len(self.terms) < len(lines)),
         )

@@ -1,7 +1,7 @@
 """The original model beside its best fix, group by group."""
 
 from shortcutbench.analysis.verdict import HEADS, Verdict
-from shortcutbench.report.tables.cells import Cell, Column, Line, Table
+from shortcutbench.report.tables.cells import Cell, Line, ShownColumn, Table
 
 
 def verdict_tables(verdict: Verdict) -> list[Table]:
@@ -10,8 +10,8 @@ def verdict_tables(verdict: Verdict) -> list[Table]:
         changes, note = comparison.listed()
         rows = [change.cells(*HEADS) for change in changes]
         name, *others = rows[0]
-        columns = [Column(name, role="name")]
-        columns += [Column(title, numeric=True, role="score") for title in others]
+        columns = [ShownColumn(name, role="name")]
+        columns += [ShownColumn(title, numeric=True, role="score") for title in others]
         lines = [Line(row[name], [*map(Cell, row.values())]) for row in rows]
         title = f"The original and the fix, on {split}"
         tables.append(Table(caption, columns, lines, [note] * bool(note), title=title))

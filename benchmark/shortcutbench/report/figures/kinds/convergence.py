@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shortcutbench.evaluate.convergence import Convergence, convergence, median_ratio
 from shortcutbench.report.figures.figure_group import FigureGroup
 from shortcutbench.report.figures.series import Series
-from shortcutbench.report.tables.cells import Cell, Column, Line, Table
+from shortcutbench.report.tables.cells import Cell, Line, ShownColumn, Table
 
 LOSS = "train.subset_loss.unbiased"
 NOT_REACHED = "not reached"
@@ -14,7 +14,7 @@ CAPTION = (
     "each seed that both finished. The ratio is the baseline's steps divided by the row's, so "
     "above 1 is faster. The loss is only known at evaluations, which limits the precision."
 )
-MEDIAN = Column("Median ratio", numeric=True, role="score")
+MEDIAN = ShownColumn("Median ratio", numeric=True, role="score")
 TRIVIAL = "* The baseline ended no better than at its first evaluation, so the ratio says little."
 
 
@@ -30,7 +30,7 @@ def convergence_table(figure_group: FigureGroup) -> Table | None:
         return None
     return Table(
         f"The convergence ratio on {figure_group.title}. {CAPTION}",
-        [Column("Row", role="name"), *map(Column, [*lines[0]][1:-1]), MEDIAN],
+        [ShownColumn("Row", role="name"), *map(ShownColumn, [*lines[0]][1:-1]), MEDIAN],
         [Line(line["Row"], [*map(Cell, line.values())]) for line in lines],
         [TRIVIAL] if any("*" in line["Ratio"] for line in lines) else [],
         title="Convergence ratio",
