@@ -90,6 +90,7 @@ class Pack:
             raise CannotPackError("it gives the trainer a tensor for a number")
         if _global_random_state() != self._random:
             raise CannotPackError("it draws from a global generator")
+        self.model.hand_back()
         for index, loop in enumerate(self.loops):
             loop.trainer.step, loop.train_seconds = trainer.step, self.seconds / len(self.loops)
             vars(loop.trainer).update(_scales(trainer))

@@ -18,8 +18,6 @@ ROWS_AT_ONCE = 1024
 
 
 class PackedModel(nn.Module):
-    """Each trial's own model holds views of the stacks, and so is always up to date."""
-
     def __init__(self, models: Sequence[Classifier]) -> None:
         super().__init__()
         Stacked.of([_plain_attributes(model) for model in models])  # They must be equal.
@@ -27,14 +25,21 @@ class PackedModel(nn.Module):
         for layer in self.model.modules():
             if isinstance(layer, nn.Linear) and type(layer).forward is nn.Linear.forward:
                 vars(layer).setdefault("forward", partial(_linear, layer))
-        tensors = [dict((*own.named_parameters(), *own.named_buffers())) for own in models]
-        self.stacks = Stacked.of(
-            [{n: t.detach() for n, t in own.items()} for own in tensors]
-        ).tensors
-        for index, own in enumerate(tensors):
-            for name, tensor in own.items():
-                tensor.data = self.stacks[name][index]
+        self._own = [
+            {
+                name: tensor.detach()
+                for name, tensor in (*own.named_parameters(), *own.named_buffers())
+            }
+            for own in models
+        ]
+        self.stacks = Stacked.of(self._own).tensors
         self.trainable = [self.stacks[name].requires_grad_() for name in self.model.trainable]
+
+    def hand_back(self) -> None:
+        """Bring each trial's own model up to date."""
+        for name, stack in self.stacks.items():
+            for own, values in zip(self._own, stack.detach(), strict=True):
+                own[name].copy_(values)
 
     def forward(self, function: Callable[[], T]) -> T:
         return function()
