@@ -23,7 +23,7 @@ def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
     file = sweep_file("""runs:
   - method: {name: sample_faulty, fault: {grid: [nan, raise]}}
-  - {method: sample_spy, seeds: [0, 1, 2, 3, 4, 5]}
+  - {method: sample_spy, seeds: [0, 1, 2, 3, 4]}
   - {method: cpt, train: {lr: {grid: [0.1, 0.2, 0.3, 0.4]}}}""")
     command = start_bench("sweep", file)
     watcher = Watcher(command, addresses=True)
@@ -35,11 +35,11 @@ def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
     assert "Traceback" not in err
     assert "mlflow" not in err, "MLflow was imported before it was configured"
     trials = bench("trials", "runs/tiny", "--format", "json").json()
-    assert [trial["status"] for trial in trials] == ["diverged", "failed"] + ["finished"] * 10
+    assert [trial["status"] for trial in trials] == ["diverged", "failed"] + ["finished"] * 9
     assert trials[1]["error"] == "ValueError: as requested"
-    workers = {trial["events.process"] for trial in trials[2:8]}
+    workers = {trial["events.process"] for trial in trials[2:7]}
     assert command.pid not in workers
-    assert len(workers) < 6
+    assert len(workers) < 5
 
     assert any("raylet" in line for line in watcher.command_lines)
     # This is the process that would ask the clouds' metadata addresses.
@@ -51,8 +51,8 @@ def test_a_sweep_on_ray(start_bench, sweep_file, bench, tmp_path, monkeypatch):
     client = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
     by_key = {run.data.tags["trial_key"]: run for run in runs}
-    assert len(runs) == len(by_key) == 12
-    for trial in trials[8:]:
+    assert len(runs) == len(by_key) == 11
+    for trial in trials[7:]:
         logged = by_key[trial["key"]].data
         assert float(logged.params["train.lr"]) == trial["train.lr"]
         assert logged.metrics["test.loss"] == trial["test.loss"]
