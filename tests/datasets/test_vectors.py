@@ -45,7 +45,7 @@ def test_columns_are_scaled_and_encoded_by_the_training_rows_alone(show):
     assert splits["test"].inputs.values.tolist() == [[0, 1, 0, 0, 0]]
     done = show(features="[x, colour]", split="split")
     assert "the numeric columns x and the categorical columns colour" in done.out
-    assert "no training row has the colour of 1 rows, such as 'green' on line 6" in done.err
+    assert "no training row has the colour of 1 row, such as 'green' on line 6" in done.err
 
 
 def test_no_test_row_changes_the_training_vectors_or_the_bins():

@@ -119,10 +119,11 @@ class CategoricalColumn(BaseModel):
         if self.loose and (codes < 0).any():
             codes = np.where(codes < 0, self._for_missing(column), codes)
         if len(unseen := np.flatnonzero(codes < 0)):
+            rows = f"{len(unseen)} row{'s' * (len(unseen) > 1)}"
             warn(
-                "%s: no training row has the %s of %d rows, such as %r on %s. "
+                "%s: no training row has the %s of %s, such as %r on %s. "
                 "They count as none of its categories.",
-                *(column.places.path(unseen[0]), column.name, len(unseen), column.text(unseen[0])),
+                *(column.places.path(unseen[0]), column.name, rows, column.text(unseen[0])),
                 column.places.line(unseen[0]),
             )
         return codes[:, None]
