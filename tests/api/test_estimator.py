@@ -77,3 +77,10 @@ def test_a_group_without_rows_is_named():
 def test_bad_input_is_named(settings, labels, attributes, message):
     with pytest.raises(ValueError, match=message):
         RobustClassifier(**settings).fit(X, labels, attributes)
+
+
+def test_one_column_in_a_small_unit_is_not_drowned():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=600)
+    features = np.c_[labels + random.normal(0, 0.3, 600), random.normal(5e4, 2e4, (600, 12))]
+    assert RobustClassifier(groups="classes").fit(features, labels).score(features, labels) > 0.9

@@ -10,8 +10,9 @@ import pytest
 
 import shortcutbench
 from commands import snapshot_of, write_image
-from shortcut_table import shortcut_table
-from shortcutbench import InputError, fit_model
+from shortcut_table import shortcut_table, write_table_sweep
+from shortcutbench import InputError, Vectors, fit_model
+from shortcutbench.export.saved_model import Loading, open_saved
 from shortcutbench_datasets.table import TableDataset
 from shortcutbench_methods import BoostedTrees
 
@@ -214,3 +215,61 @@ def test_nothing_is_overwritten_unasked_or_by_a_fit_that_fails():
     Path("README.md").write_text("mine")
     with pytest.raises(InputError, match="is not from `bench fit`"):
         on_vectors(TABLE, ".", replace=True)
+
+
+def test_another_sweeps_records_are_left_alone(sweep):
+    sweep(write_table_sweep(), "--out", "model/records")
+    with pytest.raises(InputError, match="holds the sweep table"):
+        on_vectors(shortcut_table())
+
+
+def test_the_records_describe_the_old_bundle_after_a_replacement_fails():
+    on_vectors(shortcut_table())
+    before = shortcutbench.read_trials("model/records")
+    with pytest.raises(InputError, match="min-average"):
+        on_vectors(shortcut_table(700), replace=True, min_average=0.9999)
+    assert shortcutbench.read_trials("model/records").key.equals(before.key)
+
+
+def test_patients_names_stay_out_of_the_bundle_and_compare_keeps_their_rows_together():
+    table = shortcut_table().drop(columns="split")
+    table = table.assign(
+        patient=table.index // 4, name=[f"Kim {'x' * (n // 4)}" for n in table.index]
+    )
+    table.to_csv("own.csv", index=False)
+    fit_model("own.csv", "model", features="*", attributes="place", keep_together="patient")
+    assert "Kim" not in Path("model/bundle.json").read_text()
+    with pytest.raises(InputError, match="was trained on"):
+        shortcutbench.compare("model", "model", "own.csv")
+    others = table.loc[table.index.repeat(3)]
+    usual, given = (
+        shortcutbench.compare([*others.cue], "model", others, keep_together=column).json()
+        for column in (None, "patient")
+    )
+    apart = shortcutbench.compare([*others.cue], "model", others.drop(columns="patient")).json()
+    assert usual == given != apart
+
+
+def test_a_fix_reads_its_inputs_as_the_audited_model_does(sweep, bench):
+    for name, size in (("own", 600), ("new", 900)):
+        table = shortcut_table(size).drop(columns="split")
+        table["x"] = [f"{5000 + 1000 * x:,.2f}".translate({44: ".", 46: ","}) for x in table.x]
+        table.to_csv(f"{name}.csv", sep=";", index=False)
+    dataset = {"path": "own.csv", "split": "none", "positive": 0, "missing": [-999]}
+    sweep(write_table_sweep(dataset=dataset))
+    assert bench("audit", "runs/table", "new.csv", "--attribute", "place").code == 0
+    sweep("audit/fix.yaml", "--out", "fixed", runs=[{"method": "logistic"}], original=None)
+    model = shortcutbench.load(shortcutbench.export_model("fixed", "fix").folder)
+    rows = [{"x": x, "cue": 1} for x in ("6.500", 6500, -999, None)]
+    german, number, marked, empty = model.probabilities(rows)[:, 0]
+    assert (german, marked) == (number, empty)
+    assert str(shortcutbench.read_trials("fixed")["dataset.positive"][0]) == "0"
+
+
+def test_a_threshold_moves_an_exports_answers_and_not_its_probabilities():
+    on_vectors(shortcut_table())
+    shortcutbench.export_model("model/records", "strict", threshold=0.95)
+    inputs = Vectors(shortcut_table()[["x", "cue"]].to_numpy())
+    plain, strict = (open_saved(name, Loading()).answer(inputs) for name in ("model", "strict"))
+    assert strict.probabilities == pytest.approx(plain.probabilities, abs=1e-5)
+    assert strict.predictions.sum() < plain.predictions.sum()

@@ -119,7 +119,17 @@ class _Reader:
     ) -> list[Predictions]:
         models = [side.source for side in sides if isinstance(side.source, SavedExport)]
         inputs = [name for model in models for name in self.inputs or model.spec.columns]
-        rows = self._rows(source, [*self.grouping.columns, *inputs], [], only)
+        usual = [name for model in models if (name := model.dataset.get("keep_together"))]
+        rows = self._rows(source, [*self.grouping.columns, *inputs], usual, only)
+        if not self.grouping.keep_together and (found := [n for n in usual if n in rows]):
+            together = replace(self.grouping, keep_together=found[-1])
+            return replace(self, grouping=together).on_table(sides, source, only)
+        for model in models if isinstance(source, Path) and not only else ():
+            if model.training_split_in(Path(str(source)), len(rows), self.root):
+                raise InputError(
+                    f"{model.folder} was trained on {source}, so most rows would flatter it. Give "
+                    "a table of other examples, or choose its held-out rows with --split."
+                )
         folder = self.root or (source.parent if isinstance(source, Path) else Path())
 
         def answered(side: _Side) -> tuple[DataTable, _Side]:

@@ -26,6 +26,8 @@ from shortcutbench.preprocessing.columns.encoder import ColumnEncoder
 
 MIXED_UNITS = 20
 """Columns count as being in different units if their deviations differ by more than this factor."""
+MAX_TABLE_WIDTH = 64
+"""Wider features are taken for an embedding, of which a few entries may be nearly constant."""
 
 
 class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -139,8 +141,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if standardizes == "auto":
             # An encoder has standardised the numbers, and rare categories must not be magnified.
             is_raw = self.encoder_ is None and len(deviations) > 0
+            lowest = 0.1 if len(deviations) > MAX_TABLE_WIDTH else 0.0
             standardizes = is_raw and bool(
-                deviations.max() > MIXED_UNITS * deviations.quantile(0.1, interpolation="lower")
+                deviations.max() > MIXED_UNITS * deviations.quantile(lowest, interpolation="lower")
             )
         return Moments(mean.double(), (variance if standardizes else variance.new_ones(1)).double())
 

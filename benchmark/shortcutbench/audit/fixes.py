@@ -77,6 +77,9 @@ class FixData:
             return name
 
         block["label"] = added(table.label, [examples.classes[code] for code in examples.labels])
+        positive = original.config and original.config.dataset_block.get("positive")
+        if positive and str(positive) in columns[block["label"]]:
+            block["positive"] = positive
         block["split"] = added(SPLIT, places.tolist())
         groups = FixGroups.choose(findings, findings.rows[places[findings.rows] == "train"])
         if groups.columns:
@@ -148,7 +151,9 @@ def _inputs(
                 columns[name] = own.written(
                     own.read(replace(table.rows[name], missing=inputs.encoder.missing))
                 )
-        return {"features": names} | ({"categorical": codes} if codes else {}), columns, {}
+        settings = {"categorical": codes or None, "missing": inputs.encoder.missing}
+        given = {key: [*value] for key, value in settings.items() if value is not None}
+        return {"features": names} | given, columns, {}
     return {"text": names}, columns, {}
 
 

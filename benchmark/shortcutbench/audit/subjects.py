@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,18 +14,15 @@ from shortcutbench.audit.examples import AuditedExamples
 from shortcutbench.audit.request import AuditRequest, refuse
 from shortcutbench.audit.table import EVERY_SPLIT, TRAINING_SPLITS, AuditedTable
 from shortcutbench.data.inputs import Inputs
-from shortcutbench.data.loading import load_data, true_data
 from shortcutbench.data.splits import Split
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.prediction_file import GroupColumns, answers_in
 from shortcutbench.export.answers import Answers
-from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.saved_model import SavedBundle, SavedExport, open_saved
 from shortcutbench.files import absolute
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.preprocessing.columns.names import Names
-from shortcutbench.preprocessing.warnings import keeping_warnings
 from shortcutbench.records.folder import MANIFEST, TRIALS, SweepFolder
 from shortcutbench.stage import OnProgress
 
@@ -36,6 +33,9 @@ if TYPE_CHECKING:
 HUBS = ("hf:", "timm:")
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt", ".bin")
 TRAINED_ON = "the model was trained on them"
+MAY_BE_TRAINED_ON = (
+    "An ONNX export cannot recognise its training rows. If the table has any, it looks too good."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -151,11 +151,14 @@ def _of_saved(
     table = AuditedTable.read(request, modality, columns, saved.dataset)
     examples = table.examples(saved.spec, saved.classes)
     if not isinstance(saved, SavedBundle):
+        if not (request.split or table.said_trained.any()):
+            examples = replace(examples, notes=[*examples.notes, MAY_BE_TRAINED_ON])
         return Subject(name, _untrained(request, table, examples), saved.answer, table)
 
     from shortcutbench.audit.original import OriginalModel
 
-    original, within = OriginalModel.of_bundle(saved), _training_rows_within(table, saved)
+    original = OriginalModel.of_bundle(saved)
+    within = saved.training_split_in(table.path, len(table.rows), table.root)
     examples = _untrained(request, table, examples, within or training, bool(within))
     return Subject(name, examples, saved.answer, table, original)
 
@@ -191,22 +194,6 @@ def _of_trial(request: AuditRequest, folder: Path, key: str | None) -> Iterator[
         elif split == "val":  # Some methods train on a part of it.
             examples = examples.without(~trial.predictions(split).scored, TRAINED_ON)
         yield Subject(name, examples, saved.answer, trial, OriginalModel.of_bundle(saved))
-
-
-def _training_rows_within(table: AuditedTable, saved: SavedExport) -> Split | None:
-    """The model's training split, if this is the very table that it was drawn from."""
-    from shortcutbench.export.network import plugin
-
-    card = Bundle.open(saved.folder).data
-    if len(table.rows) != sum(card.loaded_sizes.values()) or not table.path.exists():
-        return None
-    paths = {"path": table.path, **({"root": table.root} if table.root else {})}
-    with suppress(InputError), keeping_warnings(is_logged=False):
-        dataset = plugin("datasets", {**saved.dataset, **paths})
-        if "path" in dataset.path_keys():
-            data = true_data(dataset, load_data(dataset))
-            return data.splits["train"] if data.card.fingerprint == card.fingerprint else None
-    return None
 
 
 def _untrained(

@@ -33,12 +33,15 @@ class Answers:
     """Of shape (examples, classes), if the model gives any."""
 
     @classmethod
-    def of_logits(cls, classes: Sequence[str], logits: NDArray[np.floating]) -> Self:
+    def of_logits(
+        cls, classes: Sequence[str], logits: NDArray[np.floating], offsets: Any = 0
+    ) -> Self:
+        """`logits` include a threshold's `offsets`, which the probabilities leave out."""
         for row in np.flatnonzero(~np.isfinite(logits).all(axis=1)):
             raise InputError(
                 f"the model's output for example {row + 1:,} is not finite. Check its weights."
             )
-        return cls(classes, logits.argmax(axis=1), softmax(logits))
+        return cls(classes, logits.argmax(axis=1), softmax(logits - offsets))
 
     def names(self) -> list[str]:
         return [self.classes[code] for code in self.predictions]

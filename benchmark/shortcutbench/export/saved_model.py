@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.inputs import Inputs, Modality
+from shortcutbench.data.splits import Split
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.export import loaders
 from shortcutbench.export.answers import Answers, answer_columns, read_inputs
@@ -22,6 +24,7 @@ from shortcutbench.files import absolute
 from shortcutbench.inputs.types import INPUT_TYPES
 from shortcutbench.inputs.types.base import InputSpec, chunks
 from shortcutbench.inputs.types.vectors import vectors_of
+from shortcutbench.preprocessing.warnings import keeping_warnings
 from shortcutbench.stage import OnProgress
 
 Logits = Callable[[list[Any]], NDArray[np.float32]]
@@ -71,18 +74,38 @@ class SavedExport(ABC):
         for rows in chunks(range(len(inputs)), BATCHES_AT_ONCE * self.loading.batch_size):
             parts.append(logits_of(INPUT_TYPES[self.modality].examples(inputs, rows)))
             on_progress(rows[-1] + 1, len(inputs))
-        return Answers.of_logits(self.classes, np.concatenate(parts))
+        offsets = offsets_of(self.threshold, self.classes)
+        return Answers.of_logits(self.classes, np.concatenate(parts), offsets)
 
     def output(self, examples: list[Any]) -> dict[str, list[Any]]:
         """The columns that `bench predict` prints."""
         offsets = offsets_of(self.threshold, self.classes)
         return answer_columns(self.classes, self._load()(examples), offsets)
 
+    def training_split_in(self, path: Path, rows: int, root: Path | None) -> Split | None:
+        """Its training split, if it can tell that it was drawn from this very table."""
+        return None
+
     @abstractmethod
     def _load(self) -> Logits: ...
 
 
 class SavedBundle(SavedExport):
+    def training_split_in(self, path: Path, rows: int, root: Path | None) -> Split | None:
+        from shortcutbench.data.loading import load_data, true_data
+        from shortcutbench.export.network import plugin
+
+        card = Bundle.open(self.folder).data
+        if rows != sum(card.loaded_sizes.values()) or not path.exists():
+            return None
+        paths = {"path": path, **({"root": root} if root else {})}
+        with suppress(InputError), keeping_warnings(is_logged=False):
+            dataset = plugin("datasets", {**self.dataset, **paths})
+            if "path" in dataset.path_keys():
+                data = true_data(dataset, load_data(dataset))
+                return data.splits["train"] if data.card.fingerprint == card.fingerprint else None
+        return None
+
     def _load(self) -> Logits:
         from shortcutbench.export.predictor import load
 

@@ -9,9 +9,13 @@ from pathlib import Path
 from shortcutbench.errors import InputError
 from shortcutbench.export.bundle import CARD, MANIFEST, WEIGHTS
 from shortcutbench.files import scratch_folder, write_atomically
+from shortcutbench.records.folder import MANIFEST as SWEEP_MANIFEST
+from shortcutbench.records.folder import SOURCE, SweepFolder
 
 SWEEP = "sweep.yaml"
 RECORDS = "records"
+NAME = "fit"
+"""Of its sweep."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class FitFolder:
         """Records alone are no obstacle: a fit that was stopped goes on from them."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose a folder with --out.")
+        has_records = (self.records / SWEEP_MANIFEST).exists()
+        if has_records and (name := SweepFolder.open(self.records).manifest.name) != NAME:
+            raise InputError(f"{self.records} holds the sweep {name}. Change --out.")
         names = (MANIFEST, SWEEP, CARD, WEIGHTS.format(0))
         if not (taken := [name for name in names if (self.path / name).exists()]):
             return
@@ -47,6 +54,19 @@ class FitFolder:
                 f"{self.path} holds a model. Add --replace to overwrite it and its {SWEEP}, or "
                 "choose another folder with --out."
             )
+
+    @contextmanager
+    def keeping_its_sweep(self) -> Iterator[None]:
+        """If the block fails, the records go on describing the bundle that is there."""
+        files = [self.records / name for name in (SWEEP_MANIFEST, SOURCE)]
+        has_bundle = (self.path / MANIFEST).exists()
+        texts = {file: file.read_text("utf-8") for file in files if has_bundle and file.exists()}
+        try:
+            yield
+        except BaseException:
+            for file, text in texts.items():
+                write_atomically(file, text)
+            raise
 
     @contextmanager
     def new_bundle(self, sweep: str) -> Iterator[Path]:

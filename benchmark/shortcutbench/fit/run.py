@@ -21,7 +21,7 @@ from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.writing import write_export
 from shortcutbench.files import absolute
 from shortcutbench.fit.backbones import choose_model
-from shortcutbench.fit.folder import RECORDS, SWEEP, FitFolder
+from shortcutbench.fit.folder import NAME, RECORDS, SWEEP, FitFolder
 from shortcutbench.fit.outcome import Fitted
 from shortcutbench.fit.portfolio import Known, portfolio, sweep_text
 from shortcutbench.fit.request import Request
@@ -50,7 +50,7 @@ logger = logging.getLogger(__name__)
 def run_fit(request: Request, display: Display) -> Fitted:
     folder, settings = FitFolder(request.out), dict(request.dataset)
     dataset = cast(Dataset, registry.load("datasets", settings.pop("name")).parse(settings))
-    with holding_data(dataset) as data:
+    with holding_data(dataset) as data, folder.keeping_its_sweep():
         check_enough(data)
         sweep = _sweep(request, data)
         trade_off = TradeOff.find([_run(sweep, folder, display)], min_average=request.min_average)
@@ -83,7 +83,7 @@ def _sweep(request: Request, data: Data) -> dict[str, Any]:
     known = _known(data)
     with_front = request.min_average > 0 or (known != "none" and _has_large_groups(data))
     return {
-        "name": "fit",
+        "name": NAME,
         "dataset": to_jsonable_python(request.dataset),
         "model": model | {"tuning": "head"},
         **resources,

@@ -319,12 +319,25 @@ class TableDataset(Dataset):
                 "under `categorical` if its numbers are classes already."
             )
 
+    def _names_clusters(self, table: DataTable, name: str, deciding: Mask) -> bool:
+        """Such as a patient's name, which says nothing of new ones and would go into exports."""
+        if not self.keep_together or self._rules.feature(table[name], deciding).holds_numbers:
+            return False
+        clusters, cells = (table[own].take(deciding).texts() for own in (self.keep_together, name))
+        count = len({*clusters})
+        return len({*zip(clusters, cells, strict=True)}) == count <= 1.1 * len({*cells})
+
     def _features(self, table: DataTable, deciding: Mask) -> DataTable:
         """The named ones, and then those that a pattern matched, each of its own type."""
         names = [name for name in self.features or () if "*" not in name]
         others = {*names, *self._other_columns, "split"}
         matched = [name for name in table.columns if name not in others] if self.features else []
         flaws = {name: self._rules.flaw(table[name].take(deciding)) for name in matched}
+        flaws |= {
+            name: f"an id of each {self.keep_together}"
+            for name in matched
+            if not flaws[name] and self._names_clusters(table, name, deciding)
+        }
         if left_out := ", ".join(f"{name} ({flaw})" for name, flaw in flaws.items() if flaw):
             message = "%s: left out %.300s. To use a column, name it under `features`."
             warn(message, table.path, left_out)

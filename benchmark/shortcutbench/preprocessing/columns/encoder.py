@@ -72,9 +72,17 @@ class NumericColumn(BaseModel):
         return entries
 
     def written(self, numbers: NDArray[np.float64]) -> list[str]:
-        """As cells that can be read in only one way, and give these numbers again."""
-        unit = self.notation.unit if self.notation else ""
-        show = partial(show_number, unit=unit) if unit in ("date", "time") else repr
+        """As cells that can be read in only one way, and keep training's decimal mark."""
+        unit, mark = (self.notation.unit, self.notation.decimal) if self.notation else ("", ".")
+
+        def show(number: float) -> str:
+            if unit in ("date", "time"):
+                return show_number(number, unit)
+            if mark != ",":
+                return repr(number)
+            # With three decimals, the comma could part thousands.
+            return np.format_float_positional(number, min_digits=4).replace(".", ",")
+
         return ["" if np.isnan(number) else show(number) for number in numbers.tolist()]
 
     def read(self, column: Column) -> NDArray[np.float64]:
