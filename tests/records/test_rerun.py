@@ -3,6 +3,8 @@ from pathlib import Path
 
 from shortcut_table import write_table_sweep
 from shortcutbench import read_trials
+from shortcutbench.records.formats import SweepSource
+from shortcutbench.records.rerun import write_rerun
 
 PLUGIN = """
 from shortcutbench import Method
@@ -60,3 +62,17 @@ def test_only_the_copys_own_sweep_file_is_replaced(sweep, bench):
     copied.write_text("# Mine\n")
     bench("archive", "runs/table", "--replace")
     assert copied.read_text() == "# Mine\n"
+
+
+def test_two_outside_files_of_one_name_stay_two(tmp_path):
+    paths = [str(tmp_path.parent / site / "table.csv") for site in "ab"]
+    source = SweepSource(settings={"grid": paths}, paths=paths, plugins={})
+    write_rerun(source, Path(), Path.cwd())
+    assert "grid: [table.csv, 1/table.csv]" in Path("sweep.yaml").read_text()
+
+
+def test_a_folder_with_the_name_of_a_registered_backbone_is_no_path(sweep, bench):
+    Path("mlp").mkdir()
+    sweep(write_table_sweep(model={"backbone": "mlp", "tuning": "full"}))
+    bench("archive", "runs/table")
+    assert "backbone: mlp" in Path("results/table/sweep.yaml").read_text()

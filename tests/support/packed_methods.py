@@ -77,3 +77,28 @@ class Hooked(Method):
     def setup(self, trainer):
         shift = torch.tensor([10 * trainer.rng("shift").normal(), 0]).float()
         trainer.model.head.register_forward_hook(lambda _, __, logits: logits + shift)
+
+
+class Halving(Method):
+    name = "halving"
+
+    weight: float = 1.0
+
+    def loss(self, trainer, batch):
+        weight = self.weight
+        weight *= 0.5 if trainer.step > 6 else 1
+        return super().loss(trainer, batch) * weight
+
+
+class Finishing(Method):
+    name = "finishing"
+
+    def finish(self, trainer):
+        assert all(own.isfinite().all() for own in trainer.model.parameters())
+
+
+class Longer(Method):
+    name = "longer"
+
+    def count_epochs(self, trainer, budget):
+        return 2 * budget

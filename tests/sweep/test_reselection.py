@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from shortcut_table import shortcut_table, write_table_sweep
-from shortcutbench import open_results, read_trials
+from shortcutbench import load, open_results, read_trials
 from shortcutbench.train import evaluator
 from shortcutbench.train.loop import Loop
 
@@ -89,3 +89,12 @@ def test_a_rule_on_another_validation_split_takes_no_step(sweep, bench, monkeypa
 def test_a_rule_reads_no_test_split_and_no_hidden_attribute(sweep, settings, message):
     done = sweep(write_table_sweep(with_further_validation(), **settings))
     assert (done.code, message in done.err) == (2, True), done.err
+
+
+def test_a_model_chosen_for_its_recall_on_another_split_is_cut_there(sweep, bench):
+    metric = "recall_at_5pct_fpr"
+    sweep(write_table_sweep(with_further_validation(), select=f"ood_val.{metric}"))
+    done = bench("export", "runs/table")
+    assert done.code == 0, done.err
+    (variant,) = load("runs/table/bundle")._bundle.variants
+    assert 0.03 < variant.threshold.rates["ood_val.fpr"][0] < 0.051

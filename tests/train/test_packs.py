@@ -5,7 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
+import torch
 
 from commands import plan
 from shortcut_table import write_table_sweep
@@ -20,6 +22,8 @@ from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.recording import Recording, describe
 from shortcutbench.testing.harness import build_stages, same_weights, train
 from shortcutbench.train.packs.fitness import pack_key
+from shortcutbench.train.packs.packed_model import PackedModel
+from shortcutbench.train.packs.stacking import CannotPackError
 from shortcutbench.train.run import run_trials
 from shortcutbench.train.sources.assignment import Assignment
 from shortcutbench.train.stages import stages_of
@@ -136,7 +140,7 @@ def test_an_adapter_with_batch_norm_packs(planned):
     assert last(found).logits["test"] == pytest.approx(last(alone).logits["test"], abs=1e-3)
 
 
-def small_networks(sweep, monkeypatch, method):
+def small_networks(sweep, monkeypatch, method, min_pack=7):
     """Six trials in a pack, if they form one, and then alone."""
     model = {"backbone": {"name": "mlp", "widths": [8]}, "tuning": "full"}
     recipe = {"steps": 12, "eval_every": 4, "lr": {"grid": [0.01, 0.02, 0.03]}}
@@ -144,7 +148,7 @@ def small_networks(sweep, monkeypatch, method):
         train=recipe, model=model, method=method, seeds=[0, 1], plugins=[str(PLUGINS)]
     )
     done = sweep(file)
-    monkeypatch.setattr(combining, "MIN_PACK", 7)
+    monkeypatch.setattr(combining, "MIN_PACK", min_pack)
     assert done.code == sweep(file, "--out", "alone").code == 0, done.err
     found, alone = map(read_trials, ("runs/table", "alone"))
     numbers = alone.filter(regex=r"loss$|^events|^measures").columns
@@ -248,3 +252,33 @@ def test_a_pack_whose_members_began_again_elsewhere_keeps_whole_histories(sweep_
     run(jobs[:-1], stop_at=1)
     steps = [[line["step"] for line in record.history()] for record in run(jobs)]
     assert steps == [[1, 2, 3, 4]] * 7
+
+
+def test_a_setting_that_a_step_changes_in_place_stays_as_it_was(sweep, monkeypatch):
+    method = {"name": "halving", "weight": {"grid": [0.5, 1.0]}}
+    assert small_networks(sweep, monkeypatch, method, min_pack=13)[0] == {12}
+
+
+def test_a_method_that_counts_its_own_epochs_trains_alone(sweep, monkeypatch):
+    assert small_networks(sweep, monkeypatch, "longer")[0] == {1}
+
+
+def test_a_diverged_trial_is_not_finished(sweep):
+    recipe = {"steps": 6, "lr": {"grid": [0.01, 0.02, 1e30]}, "weight_decay": 1, "optimizer": "sgd"}
+    sweep(write_table_sweep(train=recipe, method="finishing", seeds=[0, 1], plugins=[str(PLUGINS)]))
+    trials = read_trials("runs/table")
+    assert [*trials.status] == ["finished"] * 4 + ["diverged"] * 2
+    assert trials.pack_size[0] == 6
+
+
+@pytest.mark.parametrize("wrap", [torch.tensor, np.array, list])
+def test_models_that_hold_different_unregistered_values_do_not_pack(wrap):
+    def models(*shifts):
+        found = [torch.nn.Linear(2, 2) for _ in shifts]
+        for model, shift in zip(found, shifts, strict=True):
+            model.trainable, model.shift = dict(model.named_parameters()), wrap([shift])
+        return found
+
+    assert len(PackedModel(models(1.0, 1.0)).trainable) == 2
+    with pytest.raises(CannotPackError, match="shift"):
+        PackedModel(models(1.0, 2.0))

@@ -201,7 +201,7 @@ def _rebuilt(
 
 def _recorded_logits(candidate: Candidate) -> NDArray[np.floating]:
     if candidate.mixed:
-        return candidate.mixed.logits
+        return candidate.mixed.logits["val"]
     recorded = read_predictions(candidate.record, candidate.selection.step, "val").logits
     assert recorded is not None, "only a compact copy has no logits, and it has no weights either"
     return recorded

@@ -21,23 +21,28 @@ def write_rerun(source: SweepSource, folder: Path, final: Path) -> None:
     project = Path.cwd().resolve()
     near = [path for path in map(Path, source.paths) if path.resolve().is_relative_to(project)]
     near *= final.is_relative_to(project)
-    places = {path: Path(path).name for path in source.paths}
-    places |= {str(path): Path(os.path.relpath(path.resolve(), final)).as_posix() for path in near}
+    places = {str(path): Path(os.path.relpath(path.resolve(), final)).as_posix() for path in near}
+    for path in (path for path in source.paths if Path(path) not in near):
+        places[path] = _unique(Path(path).name, [*places.values()])
     lacking = sorted(places[path] for path in places if Path(path) not in near)
     note = f"# First copy these beside it, or correct their paths: {', '.join(lacking)!r}.\n"
 
-    plugins: list[str] = []
+    names: list[str] = []
     for path, text in source.plugins.items():
-        name = f"{PLUGINS}/{Path(path).name}"
-        plugins.append(f"{PLUGINS}/{len(plugins)}/{Path(path).name}" if name in plugins else name)
-        (folder / plugins[-1]).parent.mkdir(parents=True, exist_ok=True)
-        (folder / plugins[-1]).write_text(text, encoding="utf-8")
+        names.append(_unique(Path(path).name, names))
+        (folder / PLUGINS / names[-1]).parent.mkdir(parents=True, exist_ok=True)
+        (folder / PLUGINS / names[-1]).write_text(text, encoding="utf-8")
+    plugins = [f"{PLUGINS}/{name}" for name in names]
     yaml = YAML(typ="safe", pure=True)  # The other kinds write None as nothing, which is refused.
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     with file.open("w", encoding="utf-8") as stream:
         stream.write(HEADER + note * bool(lacking))
         settings = _replaced(source.settings, places)
         yaml.dump(settings | ({"plugins": plugins} if plugins else {}), stream)
+
+
+def _unique(name: str, taken: list[str]) -> str:
+    return f"{len(taken)}/{name}" if name in taken else name
 
 
 def _replaced(value: Any, places: dict[str, str]) -> Any:

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from shortcutbench.config.run_settings import ModelKeys, names_architecture
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.config.tree import Location
 from shortcutbench.config.writing import as_written
@@ -10,14 +11,18 @@ from shortcutbench.files import absolute
 from shortcutbench.plugins import registry
 from shortcutbench.records.formats import SweepSource
 
+BACKBONE_KEYS = (".backbone", ".auxiliary")
+
 
 def source_of(sweep: Sweep) -> SweepSource:
     keys = (*_path_keys(sweep), "original.predictions.")
     paths: set[str] = set()
 
     def resolved(key: str, value: Any, location: Location) -> Any:
-        may_be_path = f"{key}.".startswith(keys) or key.removesuffix(".name").endswith(".backbone")
-        if not (may_be_path and isinstance(value, str)):
+        is_backbone = key.removesuffix(".name").endswith(BACKBONE_KEYS)
+        if not (isinstance(value, str) and (is_backbone or f"{key}.".startswith(keys))):
+            return value
+        if is_backbone and names_architecture(ModelKeys(backbone={"name": value}), location.folder):
             return value
         # A column's name, a hub's id and a plugin's name can stand in the same places.
         if not os.path.exists(path := str(absolute(value, location.folder))):  # noqa: PTH110

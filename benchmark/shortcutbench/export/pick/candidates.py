@@ -24,10 +24,10 @@ from shortcutbench.records.warnings import all_warnings
 
 
 class Mixed(NamedTuple):
-    """Other weights for the groups of a stored head, and the validation logits that they give."""
+    """Other weights for the groups of a stored head, and the logits that they give, by split."""
 
     weights: list[float]
-    logits: Any
+    logits: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Candidate:
 
     @property
     def kept(self) -> KeptModel:
-        answers = {"val": self.mixed.logits} if self.mixed else None
+        answers = self.mixed.logits if self.mixed else None
         return KeptModel(self.name, self.selection.step, self.record, answers)
 
     @property

@@ -63,5 +63,5 @@ def _rules(candidate: Candidate, shares: Mapping[str, float]) -> Iterator[Candid
             candidate,
             name=f"{candidate.name}, remixed to [{listed}]",
             result=result.model_copy(update={"selections": {candidate.rule: selection}}),
-            mixed=Mixed(mix.tolist(), logits["val"]),
+            mixed=Mixed(mix.tolist(), logits),
         )

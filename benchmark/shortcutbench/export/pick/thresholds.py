@@ -10,6 +10,7 @@ from shortcutbench.evaluate.bootstrap import intervals_of
 from shortcutbench.evaluate.metrics import Metrics, compute_metrics, registered_metrics
 from shortcutbench.evaluate.operating_point import OperatingPoint, at_cut
 from shortcutbench.evaluate.predictions import Groups, Predictions
+from shortcutbench.evaluate.selection import metric_of, split_of
 from shortcutbench.evaluate.standard_metrics import GroupAccuracy, RecallAtRate
 from shortcutbench.export.pick.candidates import Candidate
 from shortcutbench.export.threshold import Threshold
@@ -33,6 +34,8 @@ class Deployed(NamedTuple):
 class Thresholding:
     point: OperatingPoint | None
     positive: str | None = None
+    split: str = "val"
+    """The validation split on which the model was chosen, and so is its cut."""
 
     @classmethod
     def of(cls, threshold: str | float | None, positive: str | None, ranked_by: str) -> Self:
@@ -41,12 +44,12 @@ class Thresholding:
         if threshold not in (None, "none"):
             point = OperatingPoint.parse(str(threshold))
         elif threshold is None and isinstance(
-            metric := registered_metrics().get(ranked_by), RecallAtRate
+            metric := registered_metrics().get(metric_of(ranked_by)), RecallAtRate
         ):
             point = OperatingPoint("fpr", metric.false_positive_rate)
         if positive is not None and not point:
             raise InputError("--positive names the class of a threshold. Add --threshold.")
-        return cls(point, positive)
+        return cls(point, positive, split_of(ranked_by))
 
     def apply(self, model: Candidate, warnings: list[str]) -> Deployed:
         """`warnings` are about the model as it was trained."""
@@ -58,7 +61,9 @@ class Thresholding:
             )
         classes = model.record.info.classes
         splits = _read(model, positive := self._code_among(classes))
-        cut = self.point.cut(splits["val"])
+        if self.split not in splits:
+            raise InputError(f"{self.split} has classes of its own. Add --threshold none.")
+        cut = self.point.cut(splits[self.split])
         metrics: Metrics = {}
         rates: dict[str, tuple[float, float, float]] = {}
         for split, own in splits.items():
@@ -73,7 +78,7 @@ class Thresholding:
             rates=rates,
         )
         kept = [warning for warning in warnings if warning != ONE_CLASS]
-        own_warnings = self._warnings(at_cut(splits["val"], cut), classes)
+        own_warnings = self._warnings(at_cut(splits[self.split], cut), classes)
         return Deployed(threshold, metrics, kept + own_warnings)
 
     def _code_among(self, classes: list[str]) -> int:

@@ -22,8 +22,9 @@ def has_light_steps(trial: Trial) -> bool:
 def pack_key(trial: Trial) -> Hashable | None:
     """Equal for trials that are worth trying in one pack, and None for one that trains alone."""
     method, recipe = trial.method, trial.recipe
-    # A plan of its own gives each trial batches of other sizes.
-    is_ordinary = method.takes_steps and type(method).plan is Method.plan
+    # These hooks can give each trial other batches, or another number of them.
+    hooks = (type(method).plan, type(method).count_epochs)
+    is_ordinary = method.takes_steps and hooks == (Method.plan, Method.count_epochs)
     is_special = trial.variants or method.trains_on_validation or recipe.uses_micro_batches
     if not (is_ordinary and has_light_steps(trial) and fast_paths_on()) or is_special:
         return None

@@ -7,7 +7,7 @@ pack takes the steps of all of them, by running the method's own `step` under `t
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from typing import Any
@@ -76,7 +76,9 @@ class Pack:
             batch = trainer.train.batch(indices)
             own = {k: part for k, part in vars(batch).items() if draws[1:] and part is not None}
             kept = {name: stacked.tensors for name, stacked in self._kept.items()}
-            arguments = (self.model.stacks, self._settings, kept, self._sums, own)
+            # Copies, since `weight *= 0.5` changes a tensor and would leave a float alone.
+            settings = {key: stack.clone() for key, stack in self._settings.items()}
+            arguments = (self.model.stacks, settings, kept, self._sums, own)
             found = torch.vmap(self._step)(*arguments, batch=batch, indices=indices)
         for name, stacked in self._kept.items():
             stacked.tensors = found[name]
@@ -98,9 +100,9 @@ class Pack:
             for name, value in self._kept["method"].of_trial(index).items():
                 setattr(loop.method, name, value)
 
-    def finish(self) -> None:
+    def finish(self, diverged: Container[int]) -> None:
         self.hand_back()
-        for loop in self.loops:
+        for loop in (own for index, own in enumerate(self.loops) if index not in diverged):
             loop.trainer.measures |= self.trainer.measures
             loop.trainer.warnings += self.trainer.warnings
             loop.method.finish(loop.trainer)

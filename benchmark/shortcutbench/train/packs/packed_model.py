@@ -5,6 +5,7 @@ from copy import deepcopy
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -20,7 +21,7 @@ ROWS_AT_ONCE = 1024
 class PackedModel(nn.Module):
     def __init__(self, models: Sequence[Classifier]) -> None:
         super().__init__()
-        Stacked.of([_plain_attributes(model) for model in models])  # They must be equal.
+        Stacked.of([_unregistered(model) for model in models])  # They must be equal.
         self.model = deepcopy(models[0])
         for layer in self.model.modules():
             if isinstance(layer, nn.Linear) and type(layer).forward is nn.Linear.forward:
@@ -70,10 +71,20 @@ def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
     return (layer.weight @ inputs.T + layer.bias[:, None]).T
 
 
-def _plain_attributes(model: Classifier) -> dict[str, object]:
+def _unregistered(model: Classifier) -> dict[str, object]:
+    """What its modules hold beside their parameters and buffers. A pack reads the first trial's."""
+    of_any_module = vars(nn.Module()).keys() - {"training"}
     return {
-        f"{path}.{name}": value
+        f"{path}.{name}": _comparable(value)
         for path, module in model.named_modules()
         for name, value in vars(module).items()
-        if is_plain(value)
+        if name not in of_any_module
     }
+
+
+def _comparable(value: object) -> object:
+    if isinstance(value, Tensor | np.ndarray) and not isinstance(value, nn.Parameter):
+        return repr(value.tolist())
+    if isinstance(value, dict | list | tuple):
+        return (*map(_comparable, value.items() if isinstance(value, dict) else value),)
+    return value if is_plain(value) else None

@@ -98,7 +98,7 @@ def run_pack(
             pack.hand_back()  # It refuses what a checkpoint cannot hold.
             checkpoints.save(pack.state() | selector.state())
         context.on_progress(trainer.step, trainer.total_steps)
-    pack.finish()
+    pack.finish(selector.diverged)
     selector.score_kept_steps()
     pairs = enumerate(selector.evaluators)
     return [selector.diverged.get(n) or own.outcome(resumed_from_step) for n, own in pairs]
