@@ -35,6 +35,8 @@ def ray_session(**options: Any) -> Iterator[None]:
             mock.patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
         ):
             ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
-        yield
+        # At any time, a thread of Ray's may print a lost node's logs where the results belong.
+        with mock.patch("ray._private.worker.print_to_stdstream"):
+            yield
     finally:
         ray.shutdown(wait_for_processes=True)
