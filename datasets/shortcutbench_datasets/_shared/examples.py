@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shortcutbench import Data, ImageFiles, InputError, Split, warn
+from shortcutbench_datasets._shared.holding_out import hold_out
 
 Row = Any
 """What `read_table` returns a list of."""
@@ -70,6 +71,17 @@ def val_and_test(examples: Sequence[Example], test_share: float) -> dict[str, li
     shuffled = [examples[at] for at in np.random.RandomState(0).permutation(len(examples))]
     cut = math.ceil(test_share * len(examples))
     return {"val": shuffled[cut:], "test": shuffled[:cut]}
+
+
+def stratified(
+    examples: Sequence[Example], shares: Mapping[str, float], seed: int
+) -> dict[str, list[Example]]:
+    """Each of `shares` gets its part of every group, chosen by id, and train gets the rest."""
+    ids, _, _, groups = zip(*examples, strict=True)
+    splits: dict[str, list[Example]] = {name: [] for name in ("train", *shares)}
+    for example, place in zip(examples, hold_out(ids, groups, shares, seed), strict=True):
+        splits[place].append(example)
+    return splits
 
 
 def _split(examples: Sequence[Example]) -> Split:
