@@ -57,6 +57,8 @@ class FolderDataset(Dataset):
 
     urls: ClassVar[tuple[str, ...]] = ()
     """Addresses of the archive, tried in order."""
+    checksums: ClassVar[Mapping[str, str]] = {}
+    """By the end of its path, the SHA-256 that a downloaded or unpacked file must have."""
     by_hand: ClassVar[str] = ""
     """Where a person can get the files: a sentence, for when no address serves them."""
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shortcutbench import Data, ImageFiles, InputError, Split, warn
-from shortcutbench_datasets._shared.holding_out import hold_out
+from shortcutbench_datasets._shared.holding_out import Indices, hold_out
 
 Row = Any
 """What `read_table` returns a list of."""
@@ -66,11 +66,16 @@ def list_folder(root: Path, folder: str, label: int, group: int) -> list[Example
     return [Example(f"{folder}/{name}", root / folder / name, label, group) for name in names]
 
 
+def train_test_split(rows: Indices, test_share: float, seed: int) -> tuple[Indices, Indices]:
+    """What scikit-learn's function of this name gives, with which papers define their splits."""
+    shuffled = rows[np.random.RandomState(seed).permutation(len(rows))]
+    cut = math.ceil(test_share * len(rows))
+    return shuffled[cut:], shuffled[:cut]
+
+
 def val_and_test(examples: Sequence[Example], test_share: float) -> dict[str, list[Example]]:
-    """The members that scikit-learn's `train_test_split` gives with `random_state=0`."""
-    shuffled = [examples[at] for at in np.random.RandomState(0).permutation(len(examples))]
-    cut = math.ceil(test_share * len(examples))
-    return {"val": shuffled[cut:], "test": shuffled[:cut]}
+    val, test = train_test_split(np.arange(len(examples)), test_share, seed=0)
+    return {"val": [examples[at] for at in val], "test": [examples[at] for at in test]}
 
 
 def stratified(
