@@ -111,12 +111,15 @@ def remove_drafts(folder: Path, name: str = "*") -> None:
         _lock_of(draft).unlink(missing_ok=True)
 
 
+def is_own(path: Path) -> bool:
+    return path.lstat().st_uid == (os.getuid() if os.name == "posix" else 0)
+
+
 def remove_abandoned(folder: Path) -> None:
     """Clear away this user's drafts whose lock is free, which proves that their owner is dead."""
-    user = os.getuid() if os.name == "posix" else 0
     for lock in folder.glob(DRAFT_LOCKS):
         with suppress(OSError):  # Such as the timeout on a lock that is held.
-            if lock.lstat().st_uid == user:
+            if is_own(lock):
                 with FileLock(lock, timeout=0):
                     _remove(lock.with_suffix(""))
                 lock.unlink()

@@ -6,7 +6,7 @@ from shortcutbench.data.download import fetching
 
 @pytest.fixture(autouse=True)
 def _no_downloads(monkeypatch):
-    def refuse(url, target):
+    def refuse(url, draft, target):
         pytest.fail(f"a test asked for {url}")
 
     for module in (fetching, install):

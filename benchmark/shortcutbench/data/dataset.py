@@ -57,8 +57,10 @@ class FolderDataset(Dataset):
 
     urls: ClassVar[tuple[str, ...]] = ()
     """Addresses of the archive, tried in order."""
+    archive_sha256: ClassVar[str | None] = None
+    """For an archive whose bytes are the same at each of them, and at any time."""
     checksums: ClassVar[Mapping[str, str]] = {}
-    """By the end of its path, the SHA-256 that a downloaded or unpacked file must have."""
+    """The SHA-256 of files, by their names in `download_file` or in the archive at `urls`."""
     by_hand: ClassVar[str] = ""
     """Where a person can get the files: a sentence, for when no address serves them."""
 
@@ -88,4 +90,4 @@ class FolderDataset(Dataset):
         self, name: str, urls: Sequence[str], check: Callable[[Path], object]
     ) -> None:
         """Add a file to the folder, from the first address whose copy passes `check`."""
-        fetch_checked(urls, self.folder / name, check)
+        fetch_checked(urls, self.folder / name, check, self.checksums.get(name))

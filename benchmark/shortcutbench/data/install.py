@@ -6,10 +6,10 @@ from pathlib import Path
 
 from shortcutbench.data.dataset import FolderDataset
 from shortcutbench.data.download.archives import unpack
+from shortcutbench.data.download.checksums import check_sha256, check_unpacked
 from shortcutbench.data.download.fetching import fetch
 from shortcutbench.errors import InputError, SettingError, hide_secrets
 from shortcutbench.files import absolute, atomic_folder, scratch_folder
-from shortcutbench.hashing import sha256_of
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def download(dataset: FolderDataset, source: str | None, sha256: str | None) -> 
     for candidate in [source] if source else dataset.urls:
         logger.info("fetching %s", hide_secrets(candidate))
         try:
-            _install(dataset, candidate, sha256)
+            _install(dataset, candidate, sha256, is_declared=not source)
         except InputError as error:
             causes.append(f"  {candidate}: {error}")
         else:
@@ -49,14 +49,16 @@ def download(dataset: FolderDataset, source: str | None, sha256: str | None) -> 
     raise InputError("\n".join(filter(None, lines)))
 
 
-def _install(dataset: FolderDataset, source: str, sha256: str | None) -> None:
+def _install(dataset: FolderDataset, source: str, sha256: str | None, is_declared: bool) -> None:
+    """The dataset's checksums are for its own addresses. A user's archive may be another copy."""
     with atomic_folder(dataset.folder) as draft, scratch_folder(draft.parent) as scratch:
-        archive = _fetch(source, scratch)
+        archive = _fetch(source, scratch, dataset.folder)
         if not archive.stat().st_size:
             raise InputError("the archive is empty.")
-        if sha256 and (found := sha256_of(archive)) != sha256.strip().lower():
-            raise InputError(f"its SHA-256 is {found}, not {sha256}.")
+        check_sha256(archive, sha256 or (dataset.archive_sha256 if is_declared else None))
         unpack(archive, draft)
+        if is_declared:
+            check_unpacked(draft, dataset.checksums)
         try:
             dataset.model_copy(update={"root": draft}).load()
         except SettingError as error:
@@ -67,7 +69,7 @@ def _install(dataset: FolderDataset, source: str, sha256: str | None) -> None:
             raise InputError(str(error).replace(f"{draft}{os.sep}", "")) from error
 
 
-def _fetch(source: str, scratch: Path) -> Path:
+def _fetch(source: str, scratch: Path, folder: Path) -> Path:
     if not source.startswith(("http://", "https://")):
         local = absolute(source)
         if local.is_dir():
@@ -78,5 +80,5 @@ def _fetch(source: str, scratch: Path) -> Path:
             raise InputError("no such file.")
         return local
     archive = scratch / "archive"
-    fetch(source, archive)
+    fetch(source, archive, folder)
     return archive
