@@ -7,6 +7,7 @@ from pydantic import Field
 from shortcutbench import Data, FolderDataset, Split, Vectors, read_table
 from shortcutbench_datasets._shared.examples import SPLITS, Row, crossed
 from shortcutbench_datasets._shared.holding_out import hold_out
+from shortcutbench_datasets._shared.rows import index_of
 
 COLUMNS = (
     *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation"),
@@ -45,8 +46,9 @@ class Adult(FolderDataset):
     def load(self) -> Data:
         official, test = (self._read(name) for name in ("adult.data", "adult.test"))
         rows, values = [*official, *test], ATTRIBUTES[self.attribute]
-        labels = np.array([_code(row, "income", (*INCOMES,)) for row in rows])
-        groups = len(values) * labels + [_code(row, self.attribute, values) for row in rows]
+        # The test file's labels end in a full stop.
+        labels = np.array([index_of(row, "income", (*INCOMES,), suffix=".") for row in rows])
+        groups = len(values) * labels + [index_of(row, self.attribute, values) for row in rows]
         people = [" ".join(row.cells.values()) for row in official]
         held = hold_out(people, groups[: len(official)], {"val": self.val_share}, self.split_seed)
         places = np.array([*held, *["test"] * len(test)])
@@ -71,10 +73,3 @@ class Adult(FolderDataset):
     def _read(self, name: str) -> list[Row]:
         path: Path = self.find(LAYOUTS, name, f"{name}.gz")
         return read_table(path, COLUMNS, unnamed=len(COLUMNS), titled=True)
-
-
-def _code(row: Row, column: str, values: tuple[str, ...]) -> int:
-    value = row.text(column).removesuffix(".")  # The test file's labels end in a full stop.
-    if value not in values:
-        raise row.error(f"{column} is {value!r}. Use one of {', '.join(values)}.")
-    return values.index(value)

@@ -6,11 +6,18 @@ from pydantic import Field
 from shortcutbench import Data, FolderDataset, SettingError, Split, Texts, read_table
 from shortcutbench_datasets._shared.examples import SPLITS, Row, crossed
 from shortcutbench_datasets._shared.holding_out import hold_out
+from shortcutbench_datasets._shared.rows import index_of
 
 CLASSES = ("normal", "toxic")
-LABELS = {"normal": 0, "offensive": 1, "hatespeech": 1}
-NO_TARGET = {"Race": "No_race", "Religion": "Nonreligious"}
-"""How each of these columns says that the annotators saw no such community as the target."""
+LABELS = ("normal", "offensive", "hatespeech")
+TARGETS = {
+    "Race": (
+        *("No_race", "African", "Arab", "Asian"),
+        *("Caucasian", "Hispanic", "Indian", "Indigenous"),
+    ),
+    "Religion": ("Nonreligious", "Buddhism", "Christian", "Hindu", "Islam", "Jewish"),
+}
+"""The communities that the annotators saw as a post's target. The first value stands for none."""
 SHARES = {"val": 0.1, "test": 0.2}
 FILE = "final_hateXplain.csv"
 URL = (
@@ -38,7 +45,7 @@ class HateXplain(FolderDataset):
     def load(self) -> Data:
         rows = _read(self._path())
         texts = [row.text("comment") for row in rows]
-        labels = np.array([*map(_label, rows)])
+        labels = np.array([int(index_of(row, "label", LABELS) > 0) for row in rows])
         groups = 2 * labels + [*map(_is_targeted, rows)]
         places = np.array(hold_out(texts, groups, SHARES, self.split_seed))
         splits = {
@@ -69,14 +76,8 @@ class HateXplain(FolderDataset):
 
 
 def _read(path: Path) -> list[Row]:
-    return read_table(path, ["comment", "label", *NO_TARGET])
-
-
-def _label(row: Row) -> int:
-    if (label := row.text("label")) not in LABELS:
-        raise row.error(f"label is {label!r}. Use one of {', '.join(LABELS)}.")
-    return LABELS[label]
+    return read_table(path, ["comment", "label", *TARGETS])
 
 
 def _is_targeted(row: Row) -> bool:
-    return any(row.text(column) != none for column, none in NO_TARGET.items())
+    return sum(index_of(row, column, values) for column, values in TARGETS.items()) > 0

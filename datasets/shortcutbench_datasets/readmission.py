@@ -1,10 +1,9 @@
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcutbench import Data, FolderDataset, Split, Vectors, read_columns
+from shortcutbench import ColumnRules, Data, DataTable, FolderDataset, Split, Vectors, read_columns
 from shortcutbench_datasets._shared.examples import crossed, train_test_split
 from shortcutbench_datasets._shared.holding_out import Indices
 
@@ -55,8 +54,8 @@ class Readmission(FolderDataset):
 
     The task, features and splits are TableShift's. `val_ood` and `test_ood` hold the stays that
     began in the emergency room. The source of admission is both the attribute and the environment,
-    and is no feature. TableShift reads the codes of the admission's type and of the discharge as
-    numbers, and here they are categories.
+    and is no feature. Stays without a race are left out. TableShift declares the codes of the
+    admission's type and of the discharge as numbers, and here they are categories.
     """
 
     name = "readmission"
@@ -76,10 +75,11 @@ class Readmission(FolderDataset):
     def load(self) -> Data:
         path = self.find((".", "dataset_diabetes"), FILE, f"{FILE}.gz")
         features = [*QUANTITIES, *CATEGORIES]
-        table = read_columns(path, ["encounter_id", "admission_source_id", "readmitted", *features])
-        table = table.take(np.array([race != "?" for race in table["race"].texts()]))
-        labels = _codes(table["readmitted"], OUTCOMES)
-        sources = _codes(table["admission_source_id"], {s: at for at, s in enumerate(SOURCES)})
+        columns = ["encounter_id", "admission_source_id", "readmitted", *features]
+        table = read_columns(path, columns, unique="encounter_id")
+        table = table.take(~ColumnRules().is_missing(table["race"]))
+        labels = _codes(table, "readmitted", OUTCOMES)
+        sources = _codes(table, "admission_source_id", {s: at for at, s in enumerate(SOURCES)})
         *environments, _ = SOURCES.values()
         members = _tableshift_splits(sources == len(environments))
 
@@ -113,11 +113,10 @@ def _tableshift_splits(is_shifted: NDArray[np.bool_]) -> dict[str, Indices]:
     return {name: np.sort(rows) for name, rows in members.items() if len(rows)}
 
 
-def _codes(column: Any, codes: dict[str, int]) -> Indices:
-    cells = column.texts()
-    found = np.array([codes.get(cell, -1) for cell in cells])
+def _codes(table: DataTable, column: str, codes: dict[str, int]) -> Indices:
+    found = np.array([codes.get(name, -1) for name in ColumnRules().names(table[column]).by_row()])
     for row in np.flatnonzero(found < 0):
-        raise column.error(row, f"Use one of {', '.join(codes)}.")
+        raise table[column].error(row, f"Use one of {', '.join(codes)}.")
     return found
 
 

@@ -21,6 +21,14 @@ def without_unknown_classes(
     return kept(rows, [name in classes for name in labels], reason)
 
 
+def index_of(row: Row, column: str, values: Sequence[str], suffix: str = "") -> int:
+    """The cell's place among `values`. It may end in `suffix`."""
+    value = row.text(column).removesuffix(suffix)
+    if value not in values:
+        raise row.error(f"{column} is {value!r}. Use one of {', '.join(values)}.")
+    return values.index(value)
+
+
 def warn_of(action: str, rows: Sequence[Row], reason: str) -> None:
     first, count = rows[0], f"{len(rows):,} row{'s' * (len(rows) > 1)}"
     place = f"{first.unit} {first.line}"
