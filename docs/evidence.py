@@ -21,7 +21,7 @@ RUNS = {
 ONE_CLASS = "each environment in these runs holds almost only one class"
 # Why a method has won no run, where we know.
 REASONS = {
-    "pretrained": "it trains nothing, so it is a baseline like ERM",
+    **dict.fromkeys(["pretrained", "constant"], "it trains nothing, so it is a baseline like ERM"),
     "contrastive_adapter": "it gains on average, but too few seeds were run to establish that",
     **dict.fromkeys(["coral", "mmd", "ib_irm"], ONE_CLASS),
     "mixup": "it gains on one backbone and loses on another",

@@ -14,6 +14,7 @@ from .clip.contrastive_adapter import ContrastiveAdapter as ContrastiveAdapter
 from .clip.fairer_clip import FairerCLIP as FairerCLIP
 from .clip.zero_shot import ZeroShot as ZeroShot
 from .invariance.coral import CORAL as CORAL
+from .invariance.dann import DANN as DANN
 from .invariance.fish import Fish as Fish
 from .invariance.fishr import Fishr as Fishr
 from .invariance.ib_irm import IBIRM as IBIRM
@@ -23,6 +24,8 @@ from .invariance.vrex import VREx as VREx
 from .last_layer.afr import AFR as AFR
 from .last_layer.crt import CRT as CRT
 from .last_layer.dfr import DFR as DFR
+from .last_layer.dpe import DPE as DPE
+from .last_layer.gsr import GSR as GSR
 from .last_layer.logistic import Logistic as Logistic
 from .last_layer.selective import SELF as SELF
 from .mixing.disc import DISC as DISC
@@ -40,7 +43,9 @@ from .own_loop.group_dro import GroupDROLoss as GroupDROLoss
 from .own_loop.logit_adjustment import LogitAdjustedLoss as LogitAdjustedLoss
 from .own_loop.trainer import RobustTrainer as RobustTrainer
 from .reweighting.balanced import Balanced as Balanced
+from .reweighting.constant import Constant as Constant
 from .reweighting.erm import ERM as ERM
+from .reweighting.gerne import GERNE as GERNE
 from .reweighting.group_dro import GroupDRO as GroupDRO
 from .reweighting.group_head import GroupHead as GroupHead
 from .reweighting.logit_adjustment import LogitAdjustment as LogitAdjustment

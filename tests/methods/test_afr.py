@@ -8,7 +8,8 @@ from torch.nn.utils import parameters_to_vector
 from shortcutbench import InputError
 from shortcutbench.testing.harness import build_stages, last_weights, started, train
 from shortcutbench.train.stages import stages_of, start_loop
-from shortcutbench_methods.last_layer.afr import PartialERM, example_weights, held_out_rows
+from shortcutbench_methods.last_layer.afr import example_weights
+from shortcutbench_methods.last_layer.held_out import PartialERM, held_out_rows
 
 examples = st.lists(st.tuples(st.integers(0, 1), st.floats(0.01, 0.99)), min_size=1, max_size=20)
 

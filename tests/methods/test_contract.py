@@ -19,6 +19,7 @@ METHODS = [
     ("cpt", 'c={"between":[{},{"dark_red":4}]}'),
     ("logit_adjustment", "by=group"),
     ("group_dro", "form=argmax"),
+    ("dpe", "subsets=classes"),
 ]
 INSTALLED = [
     *(("methods", *method) for method in METHODS),
@@ -30,7 +31,7 @@ INSTALLED = [
     ),
     ("datasets", "colored_digits", ""),
 ]
-SMALL = {"random_features": 64, "images_per_concept": 2, "head_steps": 12}
+SMALL = {"random_features": 64, "images_per_concept": 2, "head_steps": 12, "heads": 3}
 """Settings whose defaults are too slow for a test."""
 
 VIOLATIONS = [
@@ -88,6 +89,7 @@ def tested(harness):
     def make(kind, name, setting):
         plugin = registry.load(kind, name)
         small = [f"{k}={json.dumps(v)}" for k, v in SMALL.items() if k in plugin.model_fields]
+        small += ["rounds=6"] * (name == "gsr")
         return plugins_under_test([plugin], [*small, *setting.split()], harness)[0]
 
     return make

@@ -10,9 +10,10 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from shortcutbench import Batch, InputError
 from shortcutbench.testing.harness import last_weights, same_weights
+from shortcutbench_methods.invariance.dann import reverse_gradient
 from shortcutbench_methods.mixing import dm_ada
 from shortcutbench_methods.mixing.blending import cutmix, draw_partners
-from shortcutbench_methods.mixing.dm_ada import DMADA, reverse_gradient
+from shortcutbench_methods.mixing.dm_ada import DMADA
 from shortcutbench_methods.mixing.lisa import LISA
 from shortcutbench_methods.mixing.mixup import Mixup
 

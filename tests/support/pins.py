@@ -21,6 +21,8 @@ TOLERANCE = 1e-4
 """Other processors round differently."""
 SMALL = {"random_features": 64, "images_per_concept": 2}
 """Settings whose defaults are too slow for a test."""
+STEADY = {"dpe": ["heads=3", "head_steps=6"], "gsr": ["rounds=4", "penalty=0.1"]}
+"""At their defaults, these magnify a processor's rounding beyond the tolerance."""
 FORMS = ["methods/cpt/form=epo", "methods/group_dro/form=argmax"]
 
 
@@ -42,7 +44,7 @@ def measure(name, harness):
     kind, name, *settings = name.split("/")
     plugin = registry.load(kind, name)
     settings += [f"{key}={value}" for key, value in SMALL.items() if key in plugin.model_fields]
-    (tested,) = plugins_under_test([plugin], settings, harness)
+    (tested,) = plugins_under_test([plugin], [*settings, *STEADY.get(name, [])], harness)
     history = train(tested.trial(train={"eval_every": 1})).history
     return {
         "version": [NUMERICS_VERSION, plugin.version],

@@ -49,7 +49,7 @@ def solve_linear(
     loss = _squared_hinge if hinge else cross_entropy
     weights, pooled = weights.to(features), weights.sum(0).to(features)
     mean = pooled @ features / pooled.sum()
-    spectrum = _Spectrum.flat(features, pooled) if l1 else _Spectrum.of(features, mean, pooled)
+    spectrum = Spectrum.flat(features, pooled) if l1 else Spectrum.of(features, mean, pooled)
     totals, path = weights.sum(1), torch.as_tensor(penalties).to(features)
     logits, width = 1 if classes == 2 else classes, features.shape[1]
     fits = torch.arange(len(weights) * len(path), device=features.device)
@@ -58,9 +58,8 @@ def solve_linear(
         weighting = batch // len(path)
         relative = path[batch % len(path)] / totals[weighting]
         data = (features, labels, mean, spectrum, weights, totals)
-        solved.append(_Fits(*data, weighting, relative, classes, loss, l1).solve())
-    heads = torch.cat(solved).unflatten(0, (len(weights), len(path)))
-    return torch.cat([-heads, heads], dim=2) / 2 if classes == 2 else heads
+        solved.append(Fits(*data, weighting, relative, classes, loss, l1).solve())
+    return torch.cat(solved).unflatten(0, (len(weights), len(path)))
 
 
 def head_logits(heads: Tensor, features: Tensor) -> Tensor:
@@ -70,7 +69,7 @@ def head_logits(heads: Tensor, features: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _Spectrum:
+class Spectrum:
     """The covariance, as its leading components and one variance for all the others."""
 
     variances: Tensor
@@ -90,13 +89,13 @@ class _Spectrum:
 
 
 @dataclass(frozen=True)
-class _Fits:
+class Fits:
     """Their unknowns act on centred features, and their losses are weighted means."""
 
     features: Tensor
     labels: Tensor
     mean: Tensor
-    spectrum: _Spectrum
+    spectrum: Spectrum
     weights: Tensor
     totals: Tensor
     weighting: Tensor
@@ -106,24 +105,32 @@ class _Fits:
     loss: Loss
     is_l1: bool
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
+        """From these unknowns, or else from the best heads that have only biases."""
+        start = self._priors() if start is None else start
+        l1 = torch.zeros_like(self._as_heads(start))
+        l1[..., :-1] = self.penalties[:, None, None]
+        l1_term = l1.flatten(1) if self.is_l1 else None
+        heads = self.uncentred(minimize(self.objective, start, self.precondition, l1_term))
+        return torch.cat([-heads, heads], dim=1) / 2 if self.classes == 2 else heads
+
+    def unknowns(self, heads: Tensor) -> Tensor:
+        """Those for which `solve` would return these heads."""
+        centred = heads.diff(dim=1) if self.classes == 2 else heads.clone()
+        centred[..., -1] += centred[..., :-1] @ self.mean
+        return centred.flatten(1)
+
+    def _priors(self) -> Tensor:
         shares = self.weights.new_zeros(len(self.weights), self.classes)
         shares = shares.index_add(1, self.labels, self.weights) / self.totals[:, None]
         biases = shares.log().clamp(min=IMPOSSIBLE)[self.weighting]
         biases = biases.diff() if self.classes == 2 else biases
         start = biases.new_zeros(*biases.shape, len(self.mean) + 1)
-        l1 = start.clone()
-        start[..., -1], l1[..., :-1] = biases, self.penalties[:, None, None]
-        found = minimize(
-            self.objective,
-            start.flatten(1),
-            self.precondition,
-            l1.flatten(1) if self.is_l1 else None,
-        )
-        return self._uncentred(found)
+        start[..., -1] = biases
+        return start.flatten(1)
 
     def objective(self, unknowns: Tensor, fits: Tensor) -> tuple[Tensor, Tensor]:
-        heads, weighting = self._uncentred(unknowns), self.weighting[fits]
+        heads, weighting = self.uncentred(unknowns), self.weighting[fits]
         value, gradient = unknowns.new_zeros(len(fits)).double(), torch.zeros_like(heads)
         for rows in chunks(self.features, 4 * heads[..., 0].numel()):
             features, weights = (
@@ -155,7 +162,7 @@ class _Fits:
     def _as_heads(self, unknowns: Tensor) -> Tensor:
         return unknowns.unflatten(1, (-1, len(self.mean) + 1))
 
-    def _uncentred(self, unknowns: Tensor) -> Tensor:
+    def uncentred(self, unknowns: Tensor) -> Tensor:
         heads = self._as_heads(unknowns).clone()
         heads[..., -1] -= heads[..., :-1] @ self.mean
         return heads

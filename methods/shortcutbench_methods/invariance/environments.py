@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 import torch
 from torch import Tensor
 
-from shortcutbench import Batch, DataCard, Method, SettingError, Trainer
+from shortcutbench import Batch, DataCard, Examples, Method, SettingError, Trainer
 from shortcutbench_methods.inactivity import count_misses
 
 Environments = Literal["attributes", "groups", "given"]
@@ -34,7 +34,7 @@ def with_environments(method: M, kind: Environments, data: DataCard) -> M:
     return method.model_copy(update={"environments": kind})
 
 
-def environment_codes(batch: Batch, kind: Environments) -> Tensor:
+def environment_codes(batch: Batch | Examples, kind: Environments) -> Tensor:
     return batch.environments if kind == "given" else getattr(batch, kind)
 
 

@@ -1,21 +1,18 @@
 from collections.abc import Mapping
-from math import ceil
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import clip_grad_norm_, parameters_to_vector
 
-from shortcutbench import Batch, Classifier, EarlierRun, Method, Trainer, Tuning
+from shortcutbench import Batch, Classifier, EarlierRun, Trainer, Tuning
 from shortcutbench_methods.first_stage import unused_first_stage_keys
+from shortcutbench_methods.last_layer.full_batch import FullBatch, due_updates
+from shortcutbench_methods.last_layer.held_out import PartialERM, held_out_examples, held_out_rows
 
 MAX_GRADIENT_NORM = 1.0
-MIN_EPOCHS = 10
-"""Each ends in an evaluation, and the method depends on stopping early."""
 OPTIMIZER_KEYS = {"optimizer", "lr", "momentum", "weight_decay", "schedule", "warmup", "clip_norm"}
 
 
@@ -28,7 +25,7 @@ class Problem(NamedTuple):
     start: Tensor
 
 
-class AFR(Method):
+class AFR(FullBatch):
     """Automatic feature reweighting: retrain the head on held-out examples that ERM finds hard.
 
     ERM first trains without the share `held_out` of the training split. Each example of that
@@ -46,7 +43,6 @@ class AFR(Method):
     version = 2
     citation = "Qiu, Potapczynski, Izmailov and Wilson, ICML 2023, arXiv 2306.11074"
     needs_head = "linear"
-    uses_sampler = False
     search_space = {
         "gamma": {"loguniform": [1.0, 20.0]},
         "penalty": {"loguniform": [1e-3, 0.3]},
@@ -76,25 +72,13 @@ class AFR(Method):
 
     def setup(self, trainer: Trainer) -> None:
         rows = torch.from_numpy(held_out_rows(trainer, self.held_out))
-        chunks = (trainer.train.batch(chunk.numpy()) for chunk in rows.split(trainer.batch_size))
-        features = torch.cat([trainer.infer(chunk.inputs).features for chunk in chunks])
-        labels = trainer.train.labels[rows]
+        features, labels = held_out_examples(trainer, self.held_out)
         weights = example_weights(trainer.stage_logits["erm"][rows], labels, self.gamma)
         self._problem = Problem(features, labels, weights, _flat_head(trainer.model).detach())
         self._optimizer = torch.optim.SGD(trainer.model.head.parameters(), self.head_lr)
 
-    def count_epochs(self, trainer: Trainer, budget: int) -> int:
-        return max(budget, MIN_EPOCHS)
-
-    def plan(self, trainer: Trainer, epoch: int) -> NDArray[np.int64]:
-        """One example, which `loss` ignores: the cheapest plan that makes an epoch one step."""
-        return np.zeros(1, dtype=np.int64)
-
     def step(self, trainer: Trainer, batch: Batch) -> None:
-        # Rounded up, so that no evaluation comes before the first update.
-        shares = (self.head_steps * (trainer.step + n) / trainer.total_steps for n in (0, 1))
-        done, due = map(ceil, shares)
-        for _ in range(done, due):
+        for _ in due_updates(trainer, self.head_steps):
             self._optimizer.zero_grad()
             self.loss(trainer, batch).backward()
             clip_grad_norm_(trainer.model.head.parameters(), MAX_GRADIENT_NORM)
@@ -104,25 +88,6 @@ class AFR(Method):
         features, labels, weights, start = self._problem
         losses = cross_entropy(trainer.model.head(features), labels, reduction="none")
         return weights @ losses + self.penalty * (_flat_head(trainer.model) - start).square().sum()
-
-
-class PartialERM(Method):
-    """ERM that never sees the examples that AFR holds out."""
-
-    name = "afr_first_stage"
-
-    held_out: float
-
-    def plan(self, trainer: Trainer, epoch: int) -> NDArray[np.int64]:
-        rows = trainer.sample(epoch)
-        return rows[~np.isin(rows, held_out_rows(trainer, self.held_out))]
-
-
-def held_out_rows(trainer: Trainer, share: float) -> NDArray[np.int64]:
-    """The same in both stages, since they share a seed. Neither stage is left without examples."""
-    size = len(trainer.train)
-    count = min(max(1, round(share * size)), size - 1)
-    return np.sort(trainer.rng("held out").permutation(size)[:count])
 
 
 def example_weights(logits: Tensor, labels: Tensor, gamma: float) -> Tensor:

@@ -17,7 +17,7 @@ from shortcutbench import (
     Tuning,
     solve_linear,
 )
-from shortcutbench_methods.first_stage import unused_first_stage_keys
+from shortcutbench_methods.first_stage import unused_with_new_head
 from shortcutbench_methods.reweighting.erm import ERM
 from shortcutbench_methods.reweighting.subsample import Indices, balanced_subset
 
@@ -66,11 +66,7 @@ class DFR(Method):
         return self
 
     def unused_with(self, train: Mapping[str, Any], tuning: Tuning) -> set[str]:
-        if tuning.trains_features and self.first_stage_budget:
-            return unused_first_stage_keys(self.first_stage_train, train)
-        # The first stage trains only the head, which is then replaced.
-        recipe = {f"train.{key}" for key in train if key not in ("precision", "augment")}
-        return recipe | {"method.first_stage_budget", "method.first_stage_train"}
+        return unused_with_new_head(self.first_stage_budget, self.first_stage_train, train, tuning)
 
     def stages(self) -> Mapping[str, EarlierRun]:
         if not self.first_stage_budget:

@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from shortcutbench import Batch, Classifier, DataCard, Method, Trainer
 from shortcutbench_methods.inactivity import count_misses
+from shortcutbench_methods.invariance.dann import reverse_gradient
 from shortcutbench_methods.invariance.environments import (
     Environments,
     environment_codes,
@@ -81,8 +82,3 @@ class DMADA(Method):
             return loss
         features = reverse_gradient(output.features, self.adversarial_weight)
         return loss + mixed_loss(trainer.model.extras["discriminator"](features), codes)
-
-
-def reverse_gradient(values: Tensor, weight: float) -> Tensor:
-    """The same values, through which gradients flow back multiplied by -weight."""
-    return values.detach() - weight * (values - values.detach())
