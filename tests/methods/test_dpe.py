@@ -45,7 +45,7 @@ def test_a_subset_is_even_and_repeats_only_a_tiny_group(sizes, distinct):
 
 
 @pytest.mark.parametrize("subsets", ["groups", "classes"])
-def test_only_subsets_by_group_read_validation_and_then_its_other_half_scores(trial, subsets):
+def test_only_subsets_by_group_read_validation_and_no_step_is_chosen(trial, subsets):
     planned = trial(QUICK | {"subsets": subsets})
     assert not planned.trains_on_groups
     assert planned.trains_on_validation_groups == (subsets == "groups")
