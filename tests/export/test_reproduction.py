@@ -16,6 +16,7 @@ from shortcutbench import Texts
 from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.records.predictions import read_predictions
 from shortcutbench.testing.harness import DEVICES
+from shortcutbench_methods.trees.forest import Forest
 
 IMAGE_MODELS = [
     ("erm", "head", "timm_resnet"),
@@ -141,3 +142,19 @@ def test_values_of_c_are_switched_over_one_backbone(trial, record, export, monke
     assert all(map(close, found, expected * 4))
     assert close(model.logits(images), model.logits(images, model.variants[0]))
     assert len(loads) == 1
+
+
+@pytest.mark.parametrize(
+    ("precision", "moved", "message"),
+    [("bf16", 2, "into jumps"), ("bf16", 9, "nothing was"), ("fp32", 2, "nothing was")],
+)
+def test_only_a_few_answers_of_trees_in_bf16_may_jump(
+    trial, record, export, monkeypatch, precision, moved, message
+):
+    record(trial({"name": "boosted_trees", "max_rounds": 5}, train__precision=precision))
+    logits = Forest.logits
+    jumps = 5 * (torch.arange(16) < moved)[:, None]
+    monkeypatch.setattr(Forest, "logits", lambda own, rows: logits(own, rows) + jumps[: len(rows)])
+    done = export()
+    assert message in done.err
+    assert Path("bundle").exists() == (message == "into jumps")

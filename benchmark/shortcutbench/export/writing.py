@@ -1,6 +1,7 @@
 """Write an export, and prove on recorded predictions that it is the model that was trained."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +20,7 @@ from shortcutbench.export.formats.base import (
     RECORDED_TOLERANCES,
     TrainedModel,
     UnsupportedModelError,
+    as_recorded,
 )
 from shortcutbench.export.manifest import EXPORT_MANIFEST, ExportManifest, files_in
 from shortcutbench.export.network import plugin, plugin_class, reference_to
@@ -37,6 +39,8 @@ from shortcutbench.records.provenance import versions
 from shortcutbench.train.method import Method
 
 CHECKED_EXAMPLES = 16
+
+logger = logging.getLogger(__name__)
 
 
 def write_export(
@@ -195,7 +199,7 @@ def _rebuilt(
         for name, candidate in zip(predictor.variants, candidates, strict=True)
     ]
     for name, candidate, logits in zip(predictor.variants, candidates, recorded, strict=True):
-        _check_reproduces(predictor.logits(examples, name), logits, candidate, bundle.precision)
+        _check_reproduces(predictor.logits(examples, name), logits, candidate, predictor)
     return TrainedModel(bundle, weights, predictor, origin.dataset.terms, examples, recorded[0])
 
 
@@ -211,12 +215,19 @@ def _check_reproduces(
     found: NDArray[np.floating],
     recorded: NDArray[np.floating],
     candidate: Candidate,
-    precision: str,
+    predictor: Predictor,
 ) -> None:
-    if not agree(found, recorded, RECORDED_TOLERANCES[precision]):
+    if not as_recorded(found, recorded, predictor):
         raise InputError(
             f"rebuilt from its settings and weights, {candidate.name} does not give its recorded "
             f"predictions (logits differ by up to {np.abs(found - recorded).max():.3g}), so "
             "nothing was exported. A method must change the network only in `adapt`, and keep "
             "what it learns in parameters or buffers. If its code has changed, run the sweep again."
+        )
+    if not agree(found, recorded, RECORDED_TOLERANCES[predictor._bundle.precision]):
+        logger.warning(
+            "%s turns the rounding of bf16 into jumps: here, some logits differ from the recorded "
+            "ones by up to %.2g. For the same answers on every device, train it in fp32.",
+            candidate.name,
+            np.abs(found - recorded).max(),
         )

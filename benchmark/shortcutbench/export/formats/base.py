@@ -12,12 +12,30 @@ from torch import Tensor
 
 from shortcutbench.analysis.verdict import Verdict
 from shortcutbench.export.bundle import Bundle
-from shortcutbench.export.predictor import Predictor
+from shortcutbench.export.predictor import Predictor, agree
 from shortcutbench.models.backbones.base import backbone_in
 from shortcutbench.models.classifier import Classifier
+from shortcutbench.models.fitted_head import FittedHead
 
 RECORDED_TOLERANCES = {"fp32": 1e-2, "tf32": 1e-2, "bf16": 1e-1}
 """The trial may have run on a GPU, whose convolutions keep only ten bits of a number."""
+
+
+def as_recorded(
+    found: NDArray[np.floating], recorded: NDArray[np.floating], predictor: Predictor
+) -> bool:
+    """Whether the logits are the recorded ones, but for rounding.
+
+    In bf16, each device rounds a backbone's features in its own way. A fitted head may jump, as a
+    tree does at a threshold, so there most examples must agree and not all.
+    """
+    tolerance = RECORDED_TOLERANCES[precision := predictor._bundle.precision]
+    network = predictor._network
+    may_jump = precision == "bf16" and isinstance(network.head, FittedHead)
+    if not may_jump or found.shape != recorded.shape:
+        return agree(found, recorded, tolerance)
+    gaps = np.abs(found - recorded).max(axis=1)
+    return bool(np.median(gaps) <= tolerance * max(1, np.abs(recorded).max()))
 
 
 class UnsupportedModelError(Exception):

@@ -22,10 +22,10 @@ from shortcutbench.export import loaders
 from shortcutbench.export.bundle import CARD
 from shortcutbench.export.card import model_card
 from shortcutbench.export.formats.base import (
-    RECORDED_TOLERANCES,
     Format,
     TrainedModel,
     UnsupportedModelError,
+    as_recorded,
 )
 from shortcutbench.export.formats.inputs import exported_input
 from shortcutbench.export.formats.shipped_code import ShippedCode
@@ -135,9 +135,8 @@ class StandaloneFormat(Format):
         text = code.text(str(folder), self.local_paths(model))
         with self.loading(), code.shipped.running(text) as card:
             found = np.concatenate([card["model"](card["prepare"](batch)) for batch in batches])
-            tolerance = RECORDED_TOLERANCES[model.bundle.precision]
-            as_recorded = agree(found[: len(model.recorded)], model.recorded, tolerance)
-            if not (as_recorded and agree(found, expected, TOLERANCE)):
+            is_same = as_recorded(found[: len(model.recorded)], model.recorded, model.predictor)
+            if not (is_same and agree(found, expected, TOLERANCE)):
                 raise UnsupportedModelError(
                     "loaded again, it does not give its recorded predictions (logits differ by up "
                     f"to {np.abs(found - expected).max():.3g})"
