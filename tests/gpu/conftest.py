@@ -5,6 +5,7 @@ import os
 
 import pytest
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -23,7 +24,15 @@ def _offline(monkeypatch):
 
 @pytest.fixture
 def on_device():
-    """Lists the tensors on the GPU that were made during the test."""
+    """Lists the tensors on the GPU that were made during the test.
+
+    The compiler keeps fake ones, which have a device but no memory.
+    """
+
+    def listed():
+        tensors = (own for own in gc.get_objects() if issubclass(type(own), torch.Tensor))
+        return [tensor for tensor in tensors if tensor.is_cuda and not is_fake(tensor)]
+
     gc.freeze()
-    yield lambda: [t for t in gc.get_objects() if issubclass(type(t), torch.Tensor) and t.is_cuda]
+    yield listed
     gc.unfreeze()

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 import timm
 import torch
 from open_clip.modified_resnet import AttentionPool2d
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.compilers import nop
 from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -152,6 +155,25 @@ def test_the_inner_blocks_compile_to_one_graph(monkeypatch, backbones, name):
     monkeypatch.setattr(visual_prompt, "block_runner", lambda tokens: compiled)
     torch.testing.assert_close(features_and_gradient(model), expected)
     assert len(graphs) == 2, "and one for the first block, whose tokens need no gradient"
+
+
+@pytest.mark.parametrize("broken", ["fw_compiler", "bw_compiler"])
+def test_blocks_that_fail_to_compile_run_uncompiled(monkeypatch, backbones, caplog, broken):
+    model = prompted(find_backbone("timm_vit", backbones).load((3, 8, 8), seed=0))
+    expected = features_and_gradient(model)
+
+    def fail(graph, inputs):
+        raise AssertionError("in the compiler")
+
+    backend = aot_autograd(**{"fw_compiler": nop, "bw_compiler": nop, broken: fail})
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    monkeypatch.setattr(blocks, "compiler_problem", str)
+    block = blocks.compiled_block.__wrapped__()
+    monkeypatch.setattr(visual_prompt, "block_runner", lambda tokens: block)
+    for _ in range(2):
+        torch.testing.assert_close(features_and_gradient(model), expected)
+    assert caplog.text.count("so blocks run uncompiled") == 1
 
 
 @pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")

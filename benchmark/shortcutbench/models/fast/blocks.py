@@ -7,7 +7,7 @@ After the last block, the same goes for all but the class token.
 import logging
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from shortcutbench.errors import summarize
 
 logger = logging.getLogger(__name__)
 
+UNCOMPILED = "cannot compile (%.200s), so blocks run uncompiled."
 Projection = tuple[Tensor, Tensor | None]
 """A weight and a bias."""
 
@@ -64,8 +65,27 @@ def block_runner(tokens: Tensor) -> Callable[[BlockParts, Tensor, Tensor, int], 
 
 @cache
 def compiled_block() -> Callable[[BlockParts, Tensor, Tensor, int], Tensor]:
-    """The parts are arguments, so one compilation serves all of a backbone's inner blocks."""
-    return prompted_block if compiler_problem() else torch.compile(prompted_block)
+    """The parts are arguments, so one compilation serves all of a backbone's inner blocks.
+
+    Each is for one shape: a worker's second model would otherwise get slower kernels for any shape.
+    """
+    from torch._dynamo.exc import TorchDynamoException
+    from torch._functorch import config
+
+    block = prompted_block if compiler_problem() else torch.compile(prompted_block, dynamic=False)
+
+    def run(*arguments: Any) -> Tensor:
+        nonlocal block
+        try:
+            # The backward pass is compiled now, where a failure can be caught, and may run twice.
+            with config.patch(force_non_lazy_backward_lowering=True, donated_buffer=False):
+                return block(*arguments)
+        except TorchDynamoException as error:
+            logger.warning(UNCOMPILED, summarize(error))
+            block = prompted_block
+        return block(*arguments)
+
+    return run
 
 
 @cache
@@ -74,7 +94,7 @@ def compiler_problem() -> str:
     try:
         torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device="cuda"))
     except Exception as error:  # Dynamo, Inductor and Triton each have their own.
-        logger.warning("cannot compile (%.200s), so blocks run uncompiled.", summarize(error))
+        logger.warning(UNCOMPILED, summarize(error))
         return summarize(error)
     return ""
 
