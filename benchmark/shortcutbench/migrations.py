@@ -32,7 +32,8 @@ def bundle(values: Values) -> Values:
 
 def loop_state(values: Values) -> Values:
     """From a checkpoint."""
-    return {"added": {}} | values | {"trainer": {"decay_scale": 1.0} | values["trainer"]}
+    trainer = {"decay_scale": 1.0} | values["trainer"]
+    return {"added": {}, "mean_weights": {}} | values | {"trainer": trainer}
 
 
 def evaluator_state(values: Values) -> Values:

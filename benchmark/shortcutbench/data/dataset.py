@@ -4,14 +4,18 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
+
+from pydantic import model_validator
 
 from shortcutbench.data.download.fetching import fetch_checked
 from shortcutbench.data.images import Framing, ImageTransform
 from shortcutbench.data.modifications.correlation import Correlation
+from shortcutbench.data.modifications.held_out import HeldOut
 from shortcutbench.data.modifications.known_attributes import KnownAttributes
 from shortcutbench.data.modifications.planted_shortcut import PlantedShortcut
 from shortcutbench.data.modifications.subsample import Subsample
+from shortcutbench.data.modifications.validation_mix import ValidationMix
 from shortcutbench.data.splits import Data
 from shortcutbench.errors import SettingError
 from shortcutbench.files import data_folder
@@ -29,16 +33,27 @@ class Dataset(Plugin):
     terms: ClassVar[str] = ""
 
     # Modifications, which are applied in this order to what `load` returns.
+    held_out: HeldOut | None = None
+    """An environment, all of whose examples become the test split."""
     planted_shortcut: PlantedShortcut | None = None
     """For texts: how often a planted cue word agrees with the label, such as 0.9."""
     subsample: Subsample | None = None
     """The most examples to keep of some splits, such as {train: 8000}."""
+    validation_mix: ValidationMix | None = None
+    """`train` gives each class of val the mix of attributes that it has in train."""
     correlation: Correlation | None = None
     """The share of each class in train that has its typical attribute, such as 0.8."""
     known_attributes: KnownAttributes | None = None
     """The shares of train and val whose attribute may be read, such as {train: 0.1, val: 0.5}."""
     framing: Framing | None = None
     """For images: how they are made square, such as {keep_aspect: true, margin: 1.14}."""
+
+    @model_validator(mode="after")
+    def _matches_the_final_train(self) -> Self:
+        if self.validation_mix and self.correlation:
+            problem = "it follows train as it is before `correlation`. Keep one of the two."
+            raise SettingError("validation_mix", problem)
+        return self
 
     @abstractmethod
     def load(self) -> Data:

@@ -15,6 +15,8 @@ def fit_numeric(column: Column) -> NumericColumn:
     """The column is one that `to_numbers` gave."""
     numbers = column.values.to_numpy()
     known = np.sort(numbers[~np.isnan(numbers)])  # Sorted, so that the rows' order moves no sum.
+    if not len(known):
+        raise InputError(f"no training row has a value for {column.name}. Leave that column out.")
     return NumericColumn(
         name=column.name,
         mean=known.mean(),

@@ -18,7 +18,7 @@ from shortcutbench.errors import InputError, summarize
 from shortcutbench.hashing import digest
 from shortcutbench.preprocessing.columns.column import Codes, Column
 from shortcutbench.preprocessing.columns.embeddings import read_embeddings
-from shortcutbench.preprocessing.columns.encoder import ColumnEncoder
+from shortcutbench.preprocessing.columns.encoder import ColumnEncoder, NumericColumn
 from shortcutbench.preprocessing.columns.packed import PackedVectors
 
 BLOCK_ENTRIES = 2**17
@@ -88,6 +88,31 @@ class Vectors:
                 f"cannot read {path} as an array of numbers ({summarize(error)}). Save one of "
                 "shape (rows, width) with numpy.save."
             ) from error
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        first = parts[0]
+        if any(part.encoder != first.encoder for part in parts):
+            return cls(np.concatenate([part.values for part in parts]))
+        entries = np.concatenate([part.packed.entries for part in parts])
+        joined = cls(PackedVectors(entries, first.packed.categories), first.encoder)
+        if all(part._whole_columns is first._whole_columns for part in parts):
+            joined._whole_columns = first._whole_columns
+            joined._rows = np.concatenate([part._rows for part in parts])
+        return joined
+
+    def refitted(self, parts: Sequence[Any]) -> Sequence[Any]:
+        """Parts of the same table, with its columns scaled and encoded by these rows alone."""
+        whole = self._whole_columns
+        if not (self.encoder and whole) or any(part._whole_columns is not whole for part in parts):
+            return parts
+        fitted = [
+            (fit_numeric if isinstance(old, NumericColumn) else fit_categorical)(column)
+            for old, column in zip(self.encoder.columns, self.columns, strict=True)
+        ]
+        encoder = self.encoder.model_copy(update={"columns": fitted})
+        vectors = type(self)(encoder.pack(whole), encoder, whole)
+        return [vectors[part._rows] for part in parts]
 
     def __len__(self) -> int:
         return len(self.packed)

@@ -92,8 +92,9 @@ def check_model(method: Method, model: Model, data: DataCard) -> None:
 def check_known_attributes(method: Method, recipe: Recipe, data: DataCard) -> None:
     unknown = data.unknown.get("train")
     reads = method.needs_groups and not isinstance(method, GroupSource)
-    if unknown and (reads or recipe.sampler.needs_groups):
-        reader = method.name if reads else f"{method.name}'s sampler, {recipe.sampler.name},"
+    if unknown and (reads or recipe.needs_groups):
+        reader = f"{method.name}'s sampler, {recipe.sampler.name},"
+        reader = method.name if reads else "train.group_margin" if recipe.group_margin else reader
         raise SettingError(
             "method",
             f"{reader} needs every training example's group, but the attribute of {unknown:,} is "
@@ -110,11 +111,14 @@ def check_known_attributes(method: Method, recipe: Recipe, data: DataCard) -> No
 
 def check_batch_size(method: Method, recipe: Recipe, data: DataCard) -> None:
     groups = len(data.train_groups)
+    environments = sum(map(bool, data.environments.values())) or len(data.training_attributes)
     if recipe.sampler.name == "every_group" and recipe.batch_size < groups:
         problem = (
             f"batches hold each of {groups} groups. Raise it, or set train.sampler to n_groups "
             "or balanced."
         )
+    elif recipe.sampler.name == "every_environment" and recipe.batch_size < environments:
+        problem = f"batches hold each of {environments} environments. Raise it."
     elif recipe.sampler.name == "n_groups" and recipe.batch_size < min(recipe.sampler.n, groups):
         problem = f"batches hold {recipe.sampler.n} groups. Raise it, or lower train.sampler.n."
     elif recipe.batch_size < method.smallest_batch():

@@ -26,6 +26,7 @@ from shortcutbench.train.method_state import load_method_state, method_state
 from shortcutbench.train.sources.base import GroupSource
 from shortcutbench.train.trainer import Trainer
 from shortcutbench.train.trial import Trial
+from shortcutbench.train.updates.evaluated import EvaluatedWeights
 from shortcutbench.train.updates.monitor import Monitor
 
 Logits = NDArray[np.float32]
@@ -72,6 +73,7 @@ class Loop:
         self.trainer = Trainer(
             self.model, trial.recipe, trial.seed, train, lent, self.monitor, stages.tensors
         )
+        self.evaluated = EvaluatedWeights(self.method, self.trainer)
 
         started = time.perf_counter()
         self.method.setup(self.trainer)
@@ -93,6 +95,7 @@ class Loop:
             started = time.perf_counter()
             self._take_step()
             trainer.step += 1
+            self.evaluated.after_step()
             means = None
             if trainer.step in self.batches.evaluation_steps:
                 means = self.training_means()  # Waits for the device, so its time counts below.
@@ -113,12 +116,14 @@ class Loop:
         trainer, resumed_from_step = self.trainer, self.trainer.step
         for train_means in self.run():
             if selector and train_means is not None:
-                selector.evaluate(train_means)
+                with self.evaluated.applied():
+                    selector.evaluate(train_means)
             if trainer.step and checkpoints.is_due():
                 own = self.state()
                 checkpoints.save({"loop": own, "choices": selector.state()} if selector else own)
             context.on_progress(trainer.step, trainer.total_steps)
         self.method.finish(trainer)
+        self.evaluated.apply()  # An earlier run passes these on.
         return resumed_from_step
 
     def training_means(self) -> dict[str, float]:
@@ -181,6 +186,7 @@ class Loop:
             "trainer": self.trainer._state(),
             **method_state(self.method, self.model),
             "timetable": self.batches.state(),
+            "mean_weights": self.evaluated.mean,
             "monitor": self.monitor.sums,
             "train_seconds": self.train_seconds,
             "random": torch.get_rng_state(),
@@ -192,6 +198,7 @@ class Loop:
         self.trainer._load_state(state["trainer"])
         load_method_state(self.method, self.model, state)
         self.batches.load_state(state["timetable"])
+        self.evaluated.mean = state["mean_weights"]
         self.monitor.sums.copy_(state["monitor"])
         self.train_seconds = state["train_seconds"]
         torch.set_rng_state(state["random"])

@@ -96,6 +96,13 @@ class Method(Plugin):
     def step(self, trainer: Trainer, batch: Batch) -> None:
         trainer.minimize(self.loss(trainer, batch))
 
+    def evaluated_weights(self, trainer: Trainer) -> Mapping[str, Tensor]:
+        """By name in `model.state_dict()`, those to evaluate and keep in the place of the model's.
+
+        Training goes on from the model's own.
+        """
+        return {}
+
     def finish(self, trainer: Trainer) -> None:
         """After the last step: a place to add warnings and measures."""
 
@@ -148,7 +155,7 @@ class EarlierRun:
                 own = {"optimizer": "sgd"} | own
             return Recipe.parse(own).completed(default, examples).shortened(self.budget)
         inherited = of_trial.shortened(self.budget).written()
-        inherited |= {"eval_every": None, "test_curves": False}
+        inherited |= {"eval_every": None, "test_curves": False, "group_margin": 0.0}
         if own.keys() & LENGTH_KEYS:
             inherited |= dict.fromkeys(LENGTH_KEYS)
         return Recipe.parse(inherited | own).completed(default, examples)

@@ -31,6 +31,14 @@ class Recipe(Settings):
     warmup: float = Field(default=0.0, ge=0, lt=1)
     clip_norm: PositiveFloat | None = None
     sampler: Sampler = Sampler(name="natural")
+    group_margin: NonNegativeFloat = 0.0
+    """In training, the logits gain this multiple of log P(class | attribute). It reads groups."""
+    weight_averaging: float = Field(default=0.0, ge=0, le=1)
+    """In this last share of the steps, the mean of their weights so far is what is evaluated."""
+    linear_probing: float = Field(default=0.0, ge=0, lt=1)
+    """In this first share of the steps, only the head trains, as in LP-FT."""
+    linear_probing_lr: PositiveFloat | None = None
+    """The rate of those steps, if it is not `lr`."""
     augment: bool = False
     precision: Literal["fp32", "tf32", "bf16"] = "fp32"
     micro_batch_size: PositiveInt | None = None
@@ -46,7 +54,20 @@ class Recipe(Settings):
         return self
 
     def unused(self) -> set[str]:
-        return set() if self.optimizer == "sgd" else {"momentum"}
+        unused = {"momentum": self.optimizer != "sgd", "linear_probing_lr": not self.linear_probing}
+        return {key for key, is_unused in unused.items() if is_unused}
+
+    @property
+    def needs_groups(self) -> bool:
+        return self.sampler.needs_groups or self.group_margin > 0
+
+    def is_probing(self, step: int, total_steps: int) -> bool:
+        """Whether the update that follows `step` earlier ones changes the head alone."""
+        return step < int(self.linear_probing * total_steps)
+
+    def averaged_steps(self, step: int, total_steps: int) -> int:
+        """How many of the first `step` steps count in the mean of the weights."""
+        return max(0, step - total_steps + math.ceil(self.weight_averaging * total_steps))
 
     def identity(self) -> dict[str, object]:
         # Recomputed activations are the same activations, so this setting decides no number.
@@ -88,11 +109,12 @@ class Recipe(Settings):
     def learning_rate(self, step: int, total_steps: int) -> float:
         """The rate of the update that follows `step` earlier ones. No update has rate 0."""
         warmup_steps = int(self.warmup * total_steps)
+        lr = (self.is_probing(step, total_steps) and self.linear_probing_lr) or self.lr
         if step < warmup_steps:
-            return self.lr * (step + 1) / warmup_steps
+            return lr * (step + 1) / warmup_steps
         progress = (step - warmup_steps) / (total_steps - warmup_steps)
         if self.schedule == "linear":
-            return self.lr * (1 - progress)
+            return lr * (1 - progress)
         if self.schedule == "cosine":
-            return self.lr * (1 + math.cos(math.pi * progress)) / 2
-        return self.lr
+            return lr * (1 + math.cos(math.pi * progress)) / 2
+        return lr

@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from shortcutbench.settings import Settings
 
 Indices = NDArray[np.int64]
+Strata = Literal["classes", "groups", "environments"]
 
 
 class Sampler(Settings):
@@ -21,15 +22,25 @@ class Sampler(Settings):
     - `n_groups`: each batch holds `n` groups in equal parts. They are drawn without replacement,
       in the proportions of `balanced`.
     - `class_balanced`: as `balanced`, with the classes in the place of the groups.
+    - `every_environment`: as `every_group`, with the environments in the place of the groups.
     """
 
-    name: Literal["natural", "balanced", "every_group", "n_groups", "class_balanced"]
+    name: Literal[
+        "natural", "balanced", "every_group", "n_groups", "class_balanced", "every_environment"
+    ]
     power: NonNegativeFloat = 1.0
     n: PositiveInt = 4
 
     @property
     def needs_groups(self) -> bool:
-        return self.name not in ("natural", "class_balanced")
+        return self.strata != "classes"
+
+    @property
+    def strata(self) -> Strata:
+        """What `draw` tells examples apart by."""
+        if self.name in ("natural", "class_balanced"):
+            return "classes"
+        return "environments" if self.name == "every_environment" else "groups"
 
     def unused(self) -> set[str]:
         return {"natural": {"power", "n"}, "n_groups": set()}.get(self.name, {"n"})

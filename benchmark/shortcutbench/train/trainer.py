@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from shortcutbench.errors import SettingError
 from shortcutbench.models.classifier import Classifier, Output
 from shortcutbench.train.batches.batch import Batch
 from shortcutbench.train.batches.examples import (
@@ -24,6 +25,7 @@ from shortcutbench.train.updates.gradients import (
     example_cross_entropy,
 )
 from shortcutbench.train.updates.learner import Learner
+from shortcutbench.train.updates.margins import group_margins
 from shortcutbench.train.updates.monitor import Monitor
 
 
@@ -69,6 +71,9 @@ class Trainer:
         self._monitor = monitor
         self._learners = [Learner(model, recipe, self)]
         self._validation = validation
+        self._margins: Tensor | None = None
+        if recipe.group_margin:
+            self._margins = group_margins(train, train._classes, recipe.group_margin)
         self._gradients_by_group = self._learners[0].strategies.cheapest()
         self._solver_input: tuple[Tensor, ...] = ()
         """The last group losses and Gram matrix, for when a step fails."""
@@ -97,8 +102,8 @@ class Trainer:
 
     def sample(self, epoch: int) -> Indices:
         """The examples that the trial's sampler draws for an epoch."""
-        sampler, train = self._recipe.sampler, self.train
-        strata = train._host_groups if sampler.needs_groups else train._host_classes
+        sampler = self._recipe.sampler
+        strata = self.train._strata(sampler.strata)
         return sampler.draw(strata, self.batch_size, self.rng("sampler", epoch))
 
     def draw(self, examples: Examples, indices: Indices, purpose: str = "augment") -> Batch:
@@ -110,14 +115,22 @@ class Trainer:
     def forward(self, batch: Batch | Tensor) -> Output:
         """The `logits`, and the `features` that the head read.
 
-        A batch must come from `train`: its cross-entropy is logged by group. Bare inputs are not.
+        A batch must come from `train`: its cross-entropy is logged by group, and its logits gain
+        the recipe's `group_margin`. Neither holds for bare inputs.
         """
         if not isinstance(batch, Batch):
             return self._learners[0].forward(batch)
         output = self._learners[0].forward(batch.inputs)
         losses = cross_entropy(output.logits.detach(), batch.labels, reduction="none")
         self._monitor.add_losses(batch.indices, losses)
-        return output
+        return output._replace(logits=self._with_margins(output.logits, batch))
+
+    def _with_margins(self, logits: Tensor, batch: Batch) -> Tensor:
+        if self._margins is None:
+            return logits
+        if logits.shape[1] != self._margins.shape[1]:
+            raise SettingError("train.group_margin", "it needs a logit for each class. Remove it.")
+        return logits + self._margins[batch.indices]
 
     def infer(self, examples: Examples | Tensor, by: Learner | None = None) -> Output:
         """The outputs for all the examples or inputs: unaugmented, in evaluation mode.
@@ -141,9 +154,13 @@ class Trainer:
 
         `loss(logits, batch)` gives a loss for each example, and may get any part of the batch.
         """
-        members = self._membership(batch)
-        logits, losses, gradients = self._gradients_by_group(batch, members, loss)
-        logged = losses if loss is example_cross_entropy else example_cross_entropy(logits, batch)
+
+        def with_margins(logits: Tensor, part: Batch) -> Tensor:
+            return loss(self._with_margins(logits, part), part)
+
+        members, used = self._membership(batch), loss if self._margins is None else with_margins
+        logits, losses, gradients = self._gradients_by_group(batch, members, used)
+        logged = losses if used is example_cross_entropy else example_cross_entropy(logits, batch)
         self._monitor.add_losses(batch.indices, logged)
         result = GroupGradients(members.groups, members.shares @ losses.detach(), gradients)
         self._solver_input = result.losses, result.gram

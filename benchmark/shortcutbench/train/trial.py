@@ -160,7 +160,7 @@ class Trial:
         """Whether training reads groups, be they true or inferred."""
         return (
             self.method.needs_groups
-            or self.recipe.sampler.needs_groups
+            or self.recipe.needs_groups
             or any(trial.needs_groups for trial in self.earlier_runs.values())
         )
 

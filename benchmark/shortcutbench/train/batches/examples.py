@@ -18,7 +18,7 @@ from shortcutbench.inputs.stage import InputStage
 from shortcutbench.inputs.transfer import to_device
 from shortcutbench.train.batches.batch import Batch, granted
 from shortcutbench.train.batches.prefetch import Prefetcher
-from shortcutbench.train.sampler import Indices
+from shortcutbench.train.sampler import Indices, Strata
 
 
 def seeded_rng(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
@@ -63,6 +63,7 @@ class Examples:
         self._stored = Prefetcher(inputs.open(split))
         self._prefetches = inputs.has_large_rows and fast_paths_on()
         self._rows = loaded_rows(data, split, rows)
+        self._classes = len(data.classes)
         self._host_classes = dense_codes(data.splits[split].labels[rows])
         self.labels = torch.tensor(data.splits[split].labels[rows], device=device).long()
         self._host_clusters = _clusters(data.splits[split], rows)
@@ -73,12 +74,13 @@ class Examples:
         groups = data.splits[split].groups[rows]
         self._host_groups = dense_codes(groups)
         """Samplers read these even for a method that may not."""
+        self._host_attributes = np.array([*data.card.group_attributes, UNKNOWN])[groups]
+        given = data.splits[split].environments
+        self._host_environments = self._host_attributes if given is None else given[rows]
         if grouped:
-            attributes = np.array([*data.card.group_attributes, UNKNOWN])[groups]
             self._groups = torch.tensor(self._host_groups, device=device)
-            self._attributes = self._environments = torch.tensor(attributes, device=device)
-            if (environments := data.splits[split].environments) is not None:
-                self._environments = torch.tensor(environments[rows], device=device).long()
+            self._attributes = torch.tensor(self._host_attributes, device=device)
+            self._environments = torch.tensor(self._host_environments, device=device).long()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -102,6 +104,11 @@ class Examples:
     def clusters(self) -> Tensor:
         """Numbered without gaps. Examples that are kept together share one, and others none."""
         return torch.tensor(self._host_clusters, device=self._device)
+
+    def _strata(self, kind: Strata) -> Indices:
+        if kind == "environments":
+            return dense_codes(self._host_environments)
+        return self._host_groups if kind == "groups" else self._host_classes
 
     def _read_ahead(self, batches: Iterable[Indices]) -> None:
         if self._prefetches:

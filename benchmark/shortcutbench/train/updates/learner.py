@@ -30,6 +30,7 @@ class Learner:
         self._clock = weakref.proxy(clock)
         self._hooks = [part for part in model.modules() if isinstance(part, TrainingHooks)]
         self._parameters = list(model.trainable.values())
+        self._outside_head = [p for n, p in model.trainable.items() if not n.startswith("head.")]
 
     @cached_property
     def _optimizer(self) -> torch.optim.Optimizer:
@@ -86,12 +87,18 @@ class Learner:
         step, total_steps = self._clock.step, self._clock.total_steps
         for part in self._hooks:
             part.penalty().backward()
+        resting = self._outside_head if self._recipe.is_probing(step, total_steps) else []
+        gradients = [parameter.grad for parameter in resting]
+        for parameter in resting:
+            parameter.grad = None  # The optimiser then skips it, and does not decay it.
         if self._recipe.clip_norm:
             nn.utils.clip_grad_norm_(self._parameters, self._recipe.clip_norm)
         for group in self._optimizer.param_groups:
             group["lr"] = self._clock.lr_scale * self._recipe.learning_rate(step, total_steps)
             group["weight_decay"] = self._clock.decay_scale * group["full_decay"]
         self._optimizer.step()
+        for parameter, gradient in zip(resting, gradients, strict=True):
+            parameter.grad = gradient  # AdaLoRA reads it.
         for part in self._hooks:
             part.after_update(step + 1, total_steps)
         self._optimizer.zero_grad()
