@@ -50,13 +50,26 @@ REMEDIES = {
 
 
 def read_sweep_file(path: Path) -> Block:
-    location = Location(str(path), path.resolve().parent)
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise location.error(f"a sweep file can hold {MAX_FILE_BYTES:,} bytes. Split the sweep.")
-    tree = _build(*_parse(read_text(path), location), "", location)
+    values, syntax, location = _read(path)
+    tree = _build(values, syntax, "", location)
     if not isinstance(tree, Block):
         raise location.error("expected keys such as dataset, model, method and train.")
     return tree
+
+
+def read_values(path: Path) -> tuple[dict[str, Any], Location]:
+    """A file of which only some parts are layers of a sweep."""
+    values, _, location = _read(path)
+    if not isinstance(values, dict):
+        raise location.error("expected keys such as dataset, model and train.")
+    return {str(key): value for key, value in values.items()}, location
+
+
+def _read(path: Path) -> tuple[Any, yaml_nodes.Node | None, Location]:
+    location = Location(str(path), path.resolve().parent)
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise location.error(f"a sweep file can hold {MAX_FILE_BYTES:,} bytes. Split the sweep.")
+    return *_parse(read_text(path), location), location
 
 
 def read_assignment(assignment: str) -> Block:

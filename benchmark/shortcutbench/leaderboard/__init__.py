@@ -1,0 +1,1 @@
+"""The benchmark: fixed tasks, one protocol, stored baselines, and their ranking."""

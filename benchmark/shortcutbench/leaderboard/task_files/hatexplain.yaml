@@ -1,0 +1,21 @@
+version: 1
+summary: Abusive posts, which go with naming a race or a religion.
+shift: real
+metric: test.worst_group_acc
+dataset: hatexplain
+model: {backbone: "hf:sentence-transformers/all-MiniLM-L6-v2", max_length: 64, tuning: head}
+train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [3e-3, 1e-1]}, warmup: 0.1, weight_decay: 1e-4}
+select: worst_group_acc
+tracks:
+  none: {select: worst_class_acc}
+  validation: {}
+  training: {}
+for_methods_with:
+  needs_trained_features: {model: {tuning: feature_adapter}}
+  auxiliary:
+    method:
+      auxiliary: {backbone: "hf:sentence-transformers/all-MiniLM-L6-v2", max_length: 64, tuning: head, train: {steps: 100, batch_size: 128, lr: 0.03}}
+  environments: {train: {sampler: every_group}}
+full:
+  model: {backbone: "hf:google-bert/bert-base-uncased", max_length: 128, tuning: full}
+  train: {steps: 3000, batch_size: 32, optimizer: adamw, lr: {loguniform: [5e-6, 5e-5]}, precision: bf16}
