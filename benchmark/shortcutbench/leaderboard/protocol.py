@@ -6,6 +6,7 @@ from pathlib import Path
 from shortcutbench.config.reading import read_values
 from shortcutbench.config.tree import Location
 from shortcutbench.leaderboard.tasks import TRACKS, Layer, Track
+from shortcutbench.plugins import registry
 from shortcutbench.settings import Settings
 
 FILE = Path(__file__).with_name("protocol.yaml")
@@ -34,8 +35,16 @@ class Protocol(Settings):
     seeds: list[int]
     group_methods: Layer
     """What every method that trains on groups gets."""
+    also_without: str
+    """A task without which the means are given too."""
     contenders: list[Contender]
     """Those that are not a method at its defaults."""
+
+    def names(self) -> list[str]:
+        """Of every installed method, and of the other contenders."""
+        return [
+            *dict.fromkeys([*registry.installed("methods"), *(c.name for c in self.contenders)])
+        ]
 
     def named(self, name: str) -> list[Contender]:
         """A name may have a contender for each track."""

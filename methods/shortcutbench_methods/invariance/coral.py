@@ -1,16 +1,16 @@
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Self
 
+import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import cross_entropy
 
 from shortcutbench import Batch, DataCard, Method, Trainer
 from shortcutbench_methods.invariance.environments import (
     Environments,
     environment_codes,
-    mean_or_zero,
+    pair_distance,
     usable_environments,
     with_environments,
 )
@@ -48,9 +48,16 @@ class CORAL(Method):
 
 def moment_distance(features: Tensor, environments: Sequence[Tensor]) -> Tensor:
     """The penalty, for features of shape (examples, width) and a mask for each environment."""
-    moments = [(features[mask].mean(0), features[mask].T.cov()) for mask in environments]
-    distances = [
-        mse_loss(mean, other_mean) + mse_loss(covariance, other_covariance)
-        for (mean, covariance), (other_mean, other_covariance) in combinations(moments, 2)
-    ]
-    return mean_or_zero(distances, like=features)
+    if len(environments) < 2:
+        return features.new_zeros(())
+    members = torch.stack([*environments]).to(features)
+    sizes, width = members.sum(1, keepdim=True), features.shape[1]
+    means = members / sizes @ features
+    centred = features - members.T @ means
+    weights = members / (sizes - 1)
+    # The mean squared distance over pairs is twice the variance.
+    if len(features) < width:  # Then products of examples are fewer than products of features.
+        spread = pair_distance(weights, (centred @ centred.T).square()) / width**2
+    else:
+        spread = 2 * ((weights[:, None] * centred.T) @ centred).var(0).mean()
+    return 2 * means.var(0).mean() + spread

@@ -53,3 +53,9 @@ def mean_risk(losses: Tensor, codes: Tensor) -> Tensor:
 
 def mean_or_zero(terms: Sequence[Tensor], like: Tensor) -> Tensor:
     return torch.stack([*terms]).mean() if terms else like.new_zeros(())
+
+
+def pair_distance(weights: Tensor, kernel: Tensor) -> Tensor:
+    """The mean of (a - b) K (a - b) over the pairs a, b of rows, each a weight for each example."""
+    gaps = weights - weights.mean(0)
+    return 2 * (gaps @ kernel * gaps).sum() / (len(weights) - 1)

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
-from itertools import combinations
-from typing import Self
+from typing import Self, cast
 
 import torch
 from pydantic import NonNegativeFloat
@@ -11,12 +10,14 @@ from shortcutbench import Batch, DataCard, Method, Trainer
 from shortcutbench_methods.invariance.environments import (
     Environments,
     environment_codes,
-    mean_or_zero,
+    pair_distance,
     usable_environments,
     with_environments,
 )
 
 KERNEL_SCALES = (1e-3, 1e-2, 0.1, 1, 10, 100, 1e3)
+LEAST_EXPONENT = -40
+"""Below it the kernel adds nothing, and a CPU is slow with such small numbers."""
 
 
 class MMD(Method):
@@ -52,9 +53,12 @@ class MMD(Method):
 
 def mean_discrepancy(features: Tensor, environments: Sequence[Tensor]) -> Tensor:
     """The penalty, for features of shape (examples, width) and a mask for each environment."""
-    # By differences, since the narrow kernels magnify the rounding of a matrix product.
-    distances = torch.cdist(features, features, compute_mode="donot_use_mm_for_euclid_dist")
-    kernel = torch.stack([(-scale * distances.square()).exp() for scale in KERNEL_SCALES]).sum(0)
-    shares = [mask.to(features) / mask.sum() for mask in environments]
-    gaps = [one - other for one, other in combinations(shares, 2)]
-    return mean_or_zero([gap @ kernel @ gap for gap in gaps], like=features)
+    if len(environments) < 2:
+        return features.new_zeros(())
+    # In float64, since the narrow kernels magnify the rounding of a matrix product.
+    products = features.double() @ features.double().T
+    lengths = products.diagonal()
+    squares = (lengths[:, None] + lengths - 2 * products).to(features)
+    kernel = sum((-scale * squares).clamp(min=LEAST_EXPONENT).exp() for scale in KERNEL_SCALES)
+    members = torch.stack([*environments]).to(features)
+    return pair_distance(members / members.sum(1, keepdim=True), cast(Tensor, kernel))

@@ -4,7 +4,7 @@ shift: real
 metric: test.worst_group_acc
 dataset: adult
 model: {backbone: {name: mlp, widths: [64, 32]}, tuning: full}
-train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, weight_decay: 1e-4}
+train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, eval_every: 50}
 select: worst_group_acc
 tracks:
   none: {select: worst_class_acc}

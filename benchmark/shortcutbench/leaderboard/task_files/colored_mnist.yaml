@@ -4,7 +4,7 @@ shift: planted
 metric: test.acc
 dataset: {name: colored_mnist, variant: cnc, subsample: {val: 2500}}
 model: {backbone: {name: mlp, widths: [64, 32]}, image_size: 14, tuning: full}
-train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, weight_decay: 1e-4}
+train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, eval_every: 50}
 select: mean_group_acc
 tracks:
   none: {dataset: {validation_mix: train}, select: worst_class_acc}
@@ -16,6 +16,7 @@ for_methods_with:
     method:
       auxiliary: {tuning: full, train: {steps: 100, batch_size: 128, lr: 0.003}}
   environments: {train: {sampler: every_group}}
+  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   model: {backbone: lenet, image_size: 32}
   train: {steps: 5000}

@@ -5,7 +5,7 @@ held_out: [art_painting, cartoon, photo, sketch]
 metric: test.acc
 dataset: pacs
 model: {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}
-train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [1e-3, 3e-2]}, warmup: 0.1, weight_decay: 1e-4}
+train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [1e-3, 3e-2]}, warmup: 0.1, eval_every: 50}
 select: acc
 tracks:
   none: {}
@@ -17,6 +17,7 @@ for_methods_with:
     method:
       auxiliary: {train: {steps: 100, batch_size: 128, lr: 0.01}}
   environments: {train: {sampler: every_environment}}
+  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   model: {backbone: "timm:resnet50.a1_in1k", image_size: 224, tuning: full}
   train: {steps: 5000, batch_size: 64, optimizer: adamw, lr: {loguniform: [1e-5, 3e-4]}, augment: true, precision: bf16}

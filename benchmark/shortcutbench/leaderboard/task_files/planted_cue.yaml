@@ -4,7 +4,7 @@ shift: planted
 metric: test.worst_group_acc
 dataset: {name: hatexplain, planted_shortcut: 0.9, subsample: {train: 8000}}
 model: {backbone: "hf:sentence-transformers/all-MiniLM-L6-v2", max_length: 64, tuning: head}
-train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [3e-3, 1e-1]}, warmup: 0.1, weight_decay: 1e-4}
+train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [3e-3, 1e-1]}, warmup: 0.1, eval_every: 50}
 select: worst_group_acc
 tracks:
   none: {select: worst_class_acc}
@@ -16,6 +16,7 @@ for_methods_with:
     method:
       auxiliary: {backbone: "hf:sentence-transformers/all-MiniLM-L6-v2", max_length: 64, tuning: head, train: {steps: 100, batch_size: 128, lr: 0.03}}
   environments: {train: {sampler: every_group}}
+  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   dataset: {subsample: null}
   model: {backbone: "hf:google-bert/bert-base-uncased", max_length: 128, tuning: full}

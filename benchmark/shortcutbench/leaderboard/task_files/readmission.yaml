@@ -5,7 +5,7 @@ role: no_harm
 metric: test_ood.acc
 dataset: readmission
 model: {backbone: {name: mlp, widths: [64, 32]}, tuning: full}
-train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, weight_decay: 1e-4}
+train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, eval_every: 50}
 select: acc
 tracks:
   none: {}

@@ -4,7 +4,7 @@ shift: real
 metric: test.worst_group_acc
 dataset: waterbirds
 model: {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}
-train: {steps: 400, batch_size: 128, optimizer: adam, lr: {loguniform: [1e-3, 3e-2]}, warmup: 0.1, weight_decay: 1e-4}
+train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [1e-3, 3e-2]}, warmup: 0.1, eval_every: 50}
 select: worst_group_acc
 tracks:
   none: {dataset: {validation_mix: train}, select: worst_class_acc}
@@ -16,6 +16,7 @@ for_methods_with:
     method:
       auxiliary: {train: {steps: 100, batch_size: 128, lr: 0.01}}
   environments: {train: {sampler: every_group}}
+  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   model: {backbone: "timm:resnet50.a1_in1k", image_size: 224, tuning: full}
   train: {steps: 5000, batch_size: 64, optimizer: adamw, lr: {loguniform: [1e-5, 3e-4]}, augment: true, precision: bf16}

@@ -22,6 +22,8 @@ from shortcutbench.train.batches.batch import Batch
 from shortcutbench.train.sampler import Indices
 
 GRAM_COLUMNS = 2**20
+MAX_LIGHT_PARAMETERS = 2**18
+DENSE_LAYERS = (nn.Linear, nn.ReLU, nn.Flatten, nn.Identity, nn.ModuleDict)
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class GroupGradientStrategies:
             return self.head_gradients
         # Each group's gradient of a whole backbone is large enough to be worth a pass of its own.
         all_train = {parameter.requires_grad for parameter in model.encoder.parameters()} == {True}
-        if all_train or not self._allows_one_pass:
+        if (all_train and not _is_light(model)) or not self._allows_one_pass:
             return self.split_gradients
         # Unlike passing the groups apart, repeated passes draw the same dropout masks as one.
         return self.one_pass_gradients if fast_paths_on() else self.repeated_gradients
@@ -229,6 +231,16 @@ class GroupGradientStrategies:
     def _flat_gradient(self, loss: Tensor) -> Tensor:
         gradients = torch.autograd.grad(loss, self._passes.parameters, materialize_grads=True)
         return torch.cat([part.flatten() for part in gradients])
+
+
+def _is_light(model: Classifier) -> bool:
+    """Whether a pass is mostly overhead. Dropout would draw other masks in one pass than in K."""
+    layers = [layer for layer in model.modules() if not [*layer.children()]]
+    is_dense = all(
+        isinstance(layer, DENSE_LAYERS) or (isinstance(layer, nn.Dropout) and not layer.p)
+        for layer in layers
+    )
+    return is_dense and model.trainable_parameters <= MAX_LIGHT_PARAMETERS and fast_paths_on()
 
 
 @contextmanager
