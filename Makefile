@@ -5,11 +5,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 RESULTS := $(patsubst results/%/sweep.json,%,$(wildcard results/*/sweep.json))
+STORED := benchmark/shortcutbench/leaderboard/stored
 FIGURES := bars front curve loss_against_c alpha_beta challenge parameters subsets
 # A PNG of 256 colours takes a quarter of the space.
 TO_PALETTE := import sys, PIL.Image as I; [I.open(f).convert("RGBA").quantize().save(f, optimize=True) for f in sys.argv[1:]]
 
-.PHONY: demo test test-slow test-cluster test-rendering gpu-check lint tables figures pins families speed lock
+.PHONY: demo test test-slow test-cluster test-rendering gpu-check lint tables figures leaderboard pins families speed lock
 
 demo: $(INSTALLED)
 	$(BIN)/bench sweep sweeps/cpt_c_grid.yaml
@@ -63,6 +64,17 @@ figures: $(INSTALLED)
 	  find $$report \( -name convergence.md $(FIGURES:%=-o -name '*-%*.png') \) -exec cp {} $$kept \; ; \
 	  $(BIN)/python -c '$(TO_PALETTE)' $$kept/*.png; \
 	done
+
+# tests/leaderboard/test_stored.py fails when the committed files differ from these.
+leaderboard: $(INSTALLED)
+	rm -f $(STORED)/leaderboard.json
+	mkdir -p results/benchmark
+	$(BIN)/bench benchmark --stored $(STORED) --page runs/_reports/benchmark > results/benchmark/leaderboard.md
+	$(BIN)/bench benchmark --format csv > results/benchmark/leaderboard.csv
+	$(BIN)/bench benchmark --format latex > results/benchmark/leaderboard.tex
+	$(BIN)/bench benchmark --settings > results/benchmark/tasks.md
+	cp runs/_reports/benchmark/ranks-*.png results/benchmark
+	$(BIN)/python -c '$(TO_PALETTE)' results/benchmark/*.png
 
 # Pins the defaults and loss curves of new plugins and versions.
 pins: $(INSTALLED)

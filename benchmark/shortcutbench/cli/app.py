@@ -13,6 +13,7 @@ import typer
 
 from shortcutbench.cli import (
     audit,
+    benchmark,
     compare,
     data,
     doctor,
@@ -43,6 +44,7 @@ app = typer.Typer(
 app.command()(fit.fit)
 app.command()(starter.init)
 app.command()(sweep.sweep)
+app.command()(benchmark.benchmark)
 app.command()(doctor.doctor)
 app.command()(records.trials)
 app.command()(tables.table)

@@ -20,6 +20,7 @@ TrackingUri = Annotated[
 Address = Annotated[
     str | None, typer.Option(metavar="RAY", help="Join a Ray cluster: auto, or HOST:PORT.")
 ]
+Inline = Annotated[bool, typer.Option("--inline", help="Run in this process, without Ray.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ImageColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The images' paths.")]
 TextColumns = Annotated[

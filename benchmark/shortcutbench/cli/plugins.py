@@ -13,6 +13,7 @@ import typer
 
 from shortcutbench.cli.options import AsJson, PluginFiles, use_plugins
 from shortcutbench.errors import InputError, suggest
+from shortcutbench.files import read_text
 
 if TYPE_CHECKING:
     from shortcutbench.plugins.base import Plugin
@@ -37,6 +38,7 @@ def list_plugins(
             "selection_rules",
             "metrics",
             "sweeps",
+            "tasks",
         ],
         typer.Argument(),
     ],
@@ -44,16 +46,18 @@ def list_plugins(
     plugins: PluginFiles = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what a sweep can name, with its settings, or the shipped sweeps."""
+    """List what a sweep can name, with its settings, or the shipped sweeps or tasks."""
     if kind == "sweeps":
         entries = _sweeps(name)
+    elif kind == "tasks":
+        entries = _tasks(name)
     else:
         use_plugins(plugins)
         entries = _plugins(kind, name)
     if as_json:
         print(json.dumps(entries[0] if name else entries, indent=1))
     elif name:
-        print(entries[0]["text"].rstrip() if kind == "sweeps" else _in_full(entries[0]))
+        print(entries[0]["text"].rstrip() if "text" in entries[0] else _in_full(entries[0]))
     else:
         print("\n".join(line for entry in entries for line in _in_brief(entry)))
 
@@ -89,6 +93,15 @@ def _sweeps(only: str | None) -> list[Entry]:
         summary = " ".join(line.lstrip("# ") for line in comment).partition(". ")[0]
         entries.append({"name": name, "summary": f"{summary.rstrip('.')}.", "text": text})
     return entries
+
+
+def _tasks(only: str | None) -> list[Entry]:
+    from shortcutbench.leaderboard.tasks import find_tasks
+
+    return [
+        {"name": task.name, **task.keys.model_dump(), "text": read_text(Path(task.location.source))}
+        for task in find_tasks([only] if only else [])
+    ]
 
 
 def _in_brief(entry: Entry) -> list[str]:

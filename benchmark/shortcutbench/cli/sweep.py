@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import Address, Assignments, TrackingUri
+from shortcutbench.cli.options import Address, Assignments, Inline, TrackingUri
 from shortcutbench.cli.results.ui import say_where
 from shortcutbench.errors import InputError
 from shortcutbench.sweep import CHECKPOINT_SECONDS
@@ -30,9 +30,7 @@ def sweep(
         str | None,
         typer.Option(metavar="NAME", help="MLflow's experiment. Default: the sweep's name."),
     ] = None,
-    inline: Annotated[
-        bool, typer.Option("--inline", help="Run in this process, without Ray.")
-    ] = False,
+    inline: Inline = False,
     address: Address = None,
     checkpoint_every: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How often a trial saves its state.")

@@ -6,23 +6,15 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from shortcutbench.analysis.access import LabelUse
 from shortcutbench.analysis.rows import Configuration, ResultRow, choose, selections_of
 from shortcutbench.errors import InputError
 from shortcutbench.leaderboard.contests import Contest, Entrant
 from shortcutbench.leaderboard.entries import ContestIndex, ContestRecord, Draw, Entry
 from shortcutbench.leaderboard.protocol import BASELINE, protocol
-from shortcutbench.leaderboard.tasks import Track
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.naming.labels import settings_of
 from shortcutbench.records.predictions import StoredPredictions, read_predictions
 from shortcutbench.records.trials import TrialState
-
-MOST_READ: dict[Track, LabelUse] = {
-    "none": LabelUse.NONE,
-    "validation": LabelUse.VALIDATION_TO_TRAIN,
-    "training": LabelUse.TRAINING,
-}
 
 
 def collect(
@@ -30,12 +22,6 @@ def collect(
 ) -> ContestRecord:
     """The stored entries with the entrants'. Without stored ones, the baseline enters first."""
     rows = {entrant.name: _row(entrant, folder) for entrant in entrants}
-    for name, row in rows.items():
-        if row.access.use > MOST_READ[contest.track]:
-            raise InputError(
-                f"{name} read more attributes in {contest.name} than that track allows. Give the "
-                "track a selection rule that reads none, such as worst_class_acc."
-            )
     answers = {name: _answers(row, contest.task.split) for name, row in rows.items()}
     if BASELINE in rows and (problem := _problem(rows[BASELINE])):
         raise InputError(f"{BASELINE} did not finish on {contest.name}: {problem}.")

@@ -80,9 +80,16 @@ class Contest:
             return Entrant(contender.name, run, planner.trials(first)[0])
 
         entrant = planned(self.run_of(contender))
-        if contender.name == BASELINE:
-            return entrant
         trial = entrant.first_trial
+        if self.track == "none" and trial.selects_on_groups(trial.select[0]):
+            raise self.task.location.error(
+                f"select: {trial.select[0].name} reads attributes, and the track none has no such "
+                "labels. Give that track a rule such as worst_class_acc."
+            )
+        if contender.name == BASELINE:
+            if trial.trains_on_groups:
+                raise self.task.location.error(f"train: it lets {BASELINE} read groups. Change it.")
+            return entrant
         # Each row stands in the tracks whose labels it uses, if only to select.
         if trial.trains_on_groups:
             return planned(self.run_of(contender, True)) if self.track == "training" else None

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from shortcutbench.evaluate.metrics import registered_metric
 from shortcutbench.leaderboard.collecting import collect
 from shortcutbench.leaderboard.contests import Contest, contests_of
 from shortcutbench.leaderboard.entries import ContestRecord, TaskRecords
-from shortcutbench.leaderboard.protocol import BASELINE, Contender
+from shortcutbench.leaderboard.protocol import BASELINE, Contender, protocol
 from shortcutbench.leaderboard.tasks import BenchmarkTask
 from shortcutbench.sweep import CHECKPOINT_SECONDS
 from shortcutbench.sweep.backends.inline import Inline
@@ -31,6 +31,10 @@ class Training:
     out: Path
     inline: bool
     address: str | None
+    refusals: dict[str, str] = field(default_factory=dict)
+    """By name, why a contender could not run."""
+    differs: bool = False
+    """Whether the stored runs were made on something else."""
 
     @cached_property
     def _planner(self) -> Planner:
@@ -50,7 +54,7 @@ class Training:
         records = dict(stored)
         for contest in contests_of(self.task, self.plugins):
             key = (contest.track, contest.domain)
-            if record := self._run(contest, names, stored.get(key), retrain, display):
+            if record := self._run(contest, names, records.pop(key, None), retrain, display):
                 records[key] = record
         return records
 
@@ -73,12 +77,15 @@ class Training:
                 "each --method are trained on yours.",
                 *(contest.name, "backbone or recipe" if is_same_data else "data", BASELINE),
             )
-            stored = None
-        known = stored.index.entries if stored and not retrain else {}
+            stored, self.differs = None, True
+        entries = stored.index.entries.items() if stored and not retrain else ()
+        # What a plugin file defines may have changed, which only its trials' keys can tell.
+        known = {name for name, entry in entries if not entry.problem} & {*protocol().names()}
         wanted = [name for name in names if name not in known and name != BASELINE]
         entrants, refusals = contest.entrants(wanted, self._planner)
-        if BASELINE not in known and (not stored or BASELINE in names):
+        if BASELINE not in known and (BASELINE in names or (entrants and not stored)):
             entrants.insert(0, baseline)
+        self.refusals |= refusals
         if not entrants:
             return stored and stored.with_refusals(refusals)
         logger.info("%s: %s", contest.name, ", ".join(own.name for own in entrants))

@@ -12,6 +12,7 @@ from shortcutbench.train.sampler import Sampler
 
 INFERENCE_KEYS = {"batch_size", "micro_batch_size", "precision", "augment"}
 """The keys that matter even to a method that takes no steps."""
+OFF_AT_ZERO = {"group_margin", "weight_averaging", "linear_probing"}
 LENGTH_KEYS = {"steps", "epochs"}
 OPTIMIZER_NAMING_KEYS = {"optimizer", "lr", "momentum"}
 """Only SGD has `momentum`, so that key names an optimiser too."""
@@ -68,6 +69,10 @@ class Recipe(Settings):
     def averaged_steps(self, step: int, total_steps: int) -> int:
         """How many of the first `step` steps count in the mean of the weights."""
         return max(0, step - total_steps + math.ceil(self.weight_averaging * total_steps))
+
+    def values(self) -> dict[str, Any]:
+        # Left out while they are off, so that a row still pools with one recorded without them.
+        return {k: v for k, v in super().values().items() if v or k not in OFF_AT_ZERO}
 
     def identity(self) -> dict[str, object]:
         # Recomputed activations are the same activations, so this setting decides no number.

@@ -7,7 +7,7 @@ model: {backbone: {name: mlp, widths: [64, 32]}, image_size: 14, tuning: full}
 train: {steps: 300, batch_size: 128, optimizer: adam, lr: {loguniform: [5e-4, 1.5e-2]}, warmup: 0.1, eval_every: 50}
 select: mean_group_acc
 tracks:
-  none: {dataset: {validation_mix: train}, select: worst_class_acc}
+  none: {dataset: {subsample: null, validation_mix: train}, select: worst_class_acc}
   validation: {}
   training: {}
 for_methods_with:

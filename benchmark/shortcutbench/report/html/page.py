@@ -1,19 +1,14 @@
 """The report: one self-contained HTML page, and its figures as files."""
 
-import io
 import logging
-from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from markupsafe import Markup
-from PIL import Image
 
-from shortcutbench.analysis.columns import METADATA
 from shortcutbench.analysis.original import Original
 from shortcutbench.analysis.rows import ResultRow, merge_rows, read_rows
 from shortcutbench.records.folder import SweepFolder
@@ -23,14 +18,13 @@ from shortcutbench.report.figures.gallery import figures_of, render_figures
 from shortcutbench.report.figures.kinds.convergence import convergence_table
 from shortcutbench.report.figures.style import styled
 from shortcutbench.report.html.folder import check_free, replace_report
+from shortcutbench.report.html.frame import PAGE, template
 from shortcutbench.report.html.terms import terms_used
 from shortcutbench.report.summary import Finding, findings
-from shortcutbench.report.tables.cells import MARK, TIE, Table
+from shortcutbench.report.tables.cells import Table
 from shortcutbench.report.tables.render import to_markdown
 
-PAGE = "index.html"
 CONVERGENCE = "convergence.md"
-MAX_SHORT_TEXT = 12
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +79,7 @@ def write_report(
     if ratios := [section.tables["subsets"] for section in sections if "subsets" in section.tables]:
         files[CONVERGENCE] = f"{to_markdown(ratios)}\n".encode()
     terms = terms_used([*_texts(tables, sections)], [own.figure_group for own in sections])
-    page = _template().render(
+    page = template(__package__).render(
         title=_title(sweeps),
         tables=tables,
         sections=sections,
@@ -95,8 +89,6 @@ def write_report(
         anchors={term.title: f"term-{n}" for n, term in enumerate(terms, 1)},
         files=files,
         drawn=drawn,
-        mark=MARK,
-        tie=TIE,
     )
     replace_report(folder, {**files, **supplements.files, PAGE: page.encode()})
     return folder / PAGE
@@ -138,24 +130,6 @@ def _texts(tables: Sequence[Table], sections: Sequence[Section]) -> Iterator[str
         yield from (text for own in section.findings for text in own.sentences + own.warnings)
 
 
-def _reading_order(table: Table) -> list[int]:
-    """Of the columns beside the name: scores first, for a phone's sake, and long texts last."""
-
-    def rank(n: int) -> tuple[bool, bool, bool]:
-        is_long = any(len(line.cells[n].text) > MAX_SHORT_TEXT for line in table.lines)
-        column = table.columns[n]
-        return (
-            column.role != "score",
-            column.title != METADATA["group_labels"],
-            is_long and not column.numeric,
-        )
-
-    return sorted(
-        (n for n, column in enumerate(table.columns) if column.role not in ("heading", "name")),
-        key=rank,
-    )
-
-
 def _sharing_tables(sweeps: Sequence[SweepFolder]) -> list[list[SweepFolder]]:
     """Sweeps share a table if they have the same datasets and ask for the same layout."""
     alike = defaultdict(list)
@@ -163,21 +137,3 @@ def _sharing_tables(sweeps: Sequence[SweepFolder]) -> list[list[SweepFolder]]:
         datasets = {info.config.dataset for info in sweep.manifest.trials.values()}
         alike[repr(sweep.manifest.table), frozenset(datasets)].append(sweep)
     return [*alike.values()]
-
-
-def _embedded(png: bytes) -> str:
-    """A palette more than halves the size. Only median cut keeps the hue of a pale band."""
-    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.MEDIANCUT)
-    image.save(smaller := io.BytesIO(), "png")
-    return b64encode(smaller.getvalue()).decode()
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"embedded": _embedded, "reading_order": _reading_order}
-    return environment.get_template("page.html.jinja")
