@@ -55,7 +55,7 @@ def error_prefix(parent: str) -> Iterator[None]:
         raise SettingError(parent, str(error)) from error
 
 
-def suggest(wrong: str, known: Iterable[str], max_listed: int = 60) -> str:
+def suggest(wrong: str, known: Iterable[str], max_listed: int = 80) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = sorted(known)
     if close := get_close_matches(wrong.lower(), names, n=1):

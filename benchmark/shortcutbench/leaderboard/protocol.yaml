@@ -21,7 +21,7 @@ contenders:
   # The same methods without group labels.
   - {name: logit_adjustment, run: {method: {by: class}}}
   - {name: logistic, run: {method: {weights: classes}}}
-  - {name: boosted_trees, run: {method: {weights: classes}}}
+  - {name: boosted_trees, tracks: [none], run: {method: {weights: classes}}}
   - {name: dpe+classes, run: {method: {subsets: classes}}}
 
   # A smaller alpha than the paper's, since at 0.5 no round is far from uniform sampling.
