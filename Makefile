@@ -22,7 +22,7 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
-# Those of the slow tests that start a two-node cluster or kill processes.
+# Those of the slow tests that start a cluster or kill processes.
 test-cluster: $(INSTALLED)
 	$(BIN)/pytest tests/cluster
 

@@ -1,92 +1,22 @@
-"""A real two-node Ray cluster, in a network namespace of its own that has only loopback."""
+"""A real Ray cluster of two nodes."""
 
 import json
-import os
-import secrets
-import shutil
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from processes import BENCH, environment, family, kill, wait_until
-
-NODE = Path(__file__).parents[2] / "deploy" / "ray-node.sh"
-# Ray would swap 127.0.0.1 for the machine's own address.
-HEAD, ADDRESS = "127.0.0.2", "127.0.0.2:6379"
-HOLD_NAMESPACE = """
-import fcntl, socket, struct, sys
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-print("up", flush=True)
-sys.stdin.read()
-"""
-
-
-class Cluster:
-    def __init__(self, holder, home, scratch):
-        self.enter = ["nsenter", "-t", str(holder.pid), "-U", "-n", "--preserve-credentials"]
-        self.home, self.scratch, self.started = home, scratch, []
-        self.token = secrets.token_hex(16)
-
-    def start(self, *command, **changes):
-        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        variables = (
-            environment(self.home)
-            | {"PATH": path, "RAY_AUTH_TOKEN": self.token, "RAY_worker_niceness": "0"}
-            | changes
-        )
-        output = tempfile.TemporaryFile("w+"), tempfile.TemporaryFile("w+")  # noqa: SIM115
-        arguments = [*self.enter, *map(str, command)]
-        process = subprocess.Popen(arguments, env=variables, stdout=output[0], stderr=output[1])
-        process.output = output
-        self.started.append(process)
-        return process
-
-    def add_node(self, ip, *options, prefix=()):
-        """The node does not have the sample plugins, nor the driver's cache settings."""
-        sizes = ["--num-cpus=1", "--num-gpus=0", "--object-store-memory=100000000"]
-        ports = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
-        arguments = [NODE, f"--node-ip-address={ip}", *sizes, *ports, *options]
-        node = self.start(*prefix, *arguments, PYTHONPATH="", BENCH_CACHE="", BENCH_DATA="")
-        wait_until(lambda: node.poll() is not None or "Ray runtime started" in printed(node)[0])
-        assert node.poll() is None, printed(node)
-        return node
-
-    def sweep(self, *arguments, **changes):
-        return self.start(*BENCH, "sweep", *arguments, "--address", ADDRESS, **changes)
-
-
-def printed(process):
-    return [os.pread(file.fileno(), 2**24, 0).decode() for file in process.output]
-
-
-def ended(process):
-    return process.wait(timeout=400), *printed(process)
+from processes import BENCH, family, kill, wait_until
+from ray_cluster import ADDRESS, HEAD, empty_cluster, ended
 
 
 @pytest.fixture
 def cluster(tmp_path):
     """The head alone."""
-    if not (shutil.which("unshare") and shutil.which("nsenter")):
-        pytest.skip("needs Linux's unshare and nsenter")
-    command = ["unshare", "--map-root-user", "--net", sys.executable, "-c", HOLD_NAMESPACE]
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder,
-        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch,
-    ):
-        if holder.stdout.readline() != b"up\n":
-            pytest.skip("this system does not let users make a network namespace")
-        made = Cluster(holder, tmp_path / "home", scratch)
-        try:
-            made.add_node(HEAD, "--head", f"--temp-dir={scratch}")
-            yield made
-        finally:
-            kill([process for started in made.started for process in family(started)])
+    with empty_cluster(tmp_path / "home") as made:
+        made.add_node(HEAD, "--head", f"--temp-dir={made.scratch}")
+        yield made
 
 
 def test_a_sweep_survives_the_loss_of_a_node(
@@ -185,8 +115,11 @@ def test_jobs_tokens_and_a_node_that_cannot_see_the_records(cluster, sweep, swee
 
     places = ["--out", tmp_path / "job", "--tracking-uri", f"sqlite:///{tmp_path}/runs/mlflow.db"]
     submit = ["ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--"]
-    code, out, err = ended(cluster.start(*submit, *BENCH, "sweep", file, *places))
+    # With no GPU and no autoscaler, the default is the CPU.
+    default = "--set=resources.gpus=null"
+    code, out, err = ended(cluster.start(*submit, *BENCH, "sweep", file, default, *places))
     assert code == 0, out + err
+    assert "devices: 1 node with 1 CPU and 0 GPUs\n" in out
     assert straight.out in out
     assert json.loads((tmp_path / "job" / "sweep.json").read_text())["name"] == "tiny"
 
@@ -197,8 +130,11 @@ def test_jobs_tokens_and_a_node_that_cannot_see_the_records(cluster, sweep, swee
     hidden = tmp_path / "hidden"
     hidden.mkdir()
     hide = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {hidden} && exec "$@"', "sh"]
-    cluster.add_node("127.0.0.3", f"--address={ADDRESS}", prefix=hide)
-    code, _, err = ended(cluster.sweep(file, "--out", hidden))
+    # Planning goes to the node with more memory, so a trial is this one's first work.
+    sizes = ["--num-cpus=2", "--memory=200000000"]
+    cluster.add_node("127.0.0.3", f"--address={ADDRESS}", *sizes, prefix=hide)
+    code, _, err = ended(cluster.sweep(file, "--out", hidden, "--set=resources.cpus=2"))
     assert code == 2, err
     assert f"(127.0.0.3) cannot see {hidden}, which holds the records" in err
-    assert list(hidden.iterdir()) == []
+    assert "failed" not in err
+    assert not (hidden / "trials").exists()

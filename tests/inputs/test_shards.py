@@ -15,7 +15,7 @@ from shortcutbench.inputs.pixels import PixelStage
 from shortcutbench.inputs.tokens import TokenStage
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.stage import Context
-from shortcutbench.sweep.machine import Machine
+from shortcutbench.sweep.machine import Machine, Node
 from shortcutbench.sweep.schedule import schedule
 from shortcutbench.testing.harness import last_weights, quiet_context, same_weights
 
@@ -82,7 +82,7 @@ def test_workers_share_a_stage_and_convert_nothing_twice(trial, converted):
 def test_each_gpu_of_each_node_gets_a_job(sweep_file, monkeypatch):
     monkeypatch.setattr("shortcutbench.inputs.stage.SHARD_ROWS", 256)
     planned = plan(sweep_file(), {"resources.gpus": None})
-    planned = replace(planned, machine=Machine(8, 2, 2**36, nodes=2))
+    planned = replace(planned, machine=Machine.of_cluster([Node(8, 2, 2**36)] * 2, [], False))
     work = schedule(planned, SweepFolder(Path("out"), planned.manifest), 1, 300, set())
     assert [job.request.gpus for job in work.data_stages] == [1] * 4
 

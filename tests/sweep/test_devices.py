@@ -14,6 +14,7 @@ from shortcutbench.config.resources import Resources
 from shortcutbench.doctor.on_device import Examination
 from shortcutbench.models.backbones import pretrained
 from shortcutbench.models.classifier import use_precision
+from shortcutbench.sweep.backends import node_check
 from shortcutbench.sweep.machine import Machine
 from shortcutbench.train import checkpoint
 from tables import cells
@@ -46,6 +47,14 @@ def test_an_unusable_card_is_refused_unless_the_sweep_asks_for_none(
     done = bench("doctor")
     assert done.code == 1
     assert re.search(rf"FAILED +device: .*{cause}", done.out)
+
+
+def test_a_nodes_card_is_checked_only_for_work_that_uses_it(one_card, monkeypatch):
+    one_card("V100")
+    monkeypatch.setattr(node_check, "_this_node", lambda: "the node a")
+    node_check.NodeCheck()(uses_gpu=False)
+    with pytest.raises(InputError, match=r"V100 \(on the node a\) cannot be used: .*gpus=0"):
+        node_check.NodeCheck()(uses_gpu=True)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -101,7 +101,7 @@ class Planner:
         find: Callable[[str, Path], PretrainedSource] = find_backbone,
         cache_in: Path | None = None,
     ) -> None:
-        self._machine = machine
+        self.machine = machine
         self._cache = cache_in or cache_folder()
         self._loaded: dict[str, tuple[Data, Data]] = {}
         """By dataset: with its true groups, and with those that are known."""
@@ -137,12 +137,12 @@ class Planner:
                 for key, trial in trials.items()
             },
         )
-        return Plan(manifest, trials, settings, self._machine)
+        return Plan(manifest, trials, settings, self.machine)
 
     def trials(self, run: RunSettings) -> list[Trial]:
         """One for each seed. Of a method with variants, the first."""
         with located(run.tree):
-            self._machine.check(run.resources)
+            self.machine.check(run.resources)
             card, blind_metrics = self._as_seen(run.dataset, run.source)
             check_known_attributes(run.method, run.recipe, card)
             with error_prefix("method"):

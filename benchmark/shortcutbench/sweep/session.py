@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -114,10 +114,17 @@ class Session:
             )
         folder = SweepFolder(absolute(self.out), plan.manifest, source_of(self.sweep))
         folder.check_writable()
-        work = schedule(plan, folder, self.sweep.size, self.checkpoint_seconds, searcher.prunable)
+        scheduling = (folder, self.sweep.size, self.checkpoint_seconds, searcher.prunable)
+        work = schedule(plan, *scheduling)
+        requests = {job.request for job in (*work.stages, *work.trials)}
+        if not (is_dry or all(map(plan.machine.places, requests))):
+            # Only a node that is up shows how many CPUs a job can have.
+            planner.machine = backend.grown_for(requests)
+            plan = replace(plan, machine=planner.machine)
+            work = schedule(plan, *scheduling)
         missing = [job.key for job in work.trials]
         if not (is_dry or is_later):
-            backend.check_access(plan, folder.path)
+            backend.require_access(plan, folder.path)
         if not is_later:
             _warn_of_slow_bf16(plan, work, backend)
         plan.check_models(missing, backend.call)

@@ -1,10 +1,13 @@
 """A Ray cluster that is already running. The command itself runs on one of its nodes."""
 
+import logging
 import os
 import pickle
 import socket
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,18 +21,26 @@ from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.plugins import registry
 from shortcutbench.plugins.files import PluginFile
 from shortcutbench.sweep.backends.base import Backend, T
+from shortcutbench.sweep.backends.node_check import NodeCheck
 from shortcutbench.sweep.backends.ray_session import configure_ray, ray_session
+from shortcutbench.sweep.backends.survey import Survey, describe, live_nodes, on
+from shortcutbench.sweep.backends.waiting import Waiting
 from shortcutbench.sweep.jobs import Job, Listener
 from shortcutbench.sweep.machine import Machine, ResourceRequest
 from shortcutbench.sweep.plan import Plan
+from shortcutbench.sweep.signals import raise_if_stopping
 
 CONNECT_SECONDS = 10
+
+logger = logging.getLogger(__name__)
 
 
 class Cluster(Backend):
     def __init__(self, address: str, plugins: Iterable[type]) -> None:
         """Workers get this process's copy of the engine and of the `plugins`' packages."""
         super().__init__()
+        self._survey, self._check = Survey(), NodeCheck()
+        self._waiting = Waiting(self.machine)
         configure_ray()
         _check_reachable(address)
         modules = {__name__, *(plugin.__module__ for plugin in plugins)}
@@ -50,39 +61,47 @@ class Cluster(Backend):
             ) from error
 
     def machine(self) -> Machine:
-        """The largest node, and how many nodes have as many GPUs."""
-        nodes = [node["Resources"] for node in _live_nodes()]
-        sizes = [(int(n.get("GPU", 0)), int(n.get("CPU", 0)), int(n["memory"])) for n in nodes]
-        gpus, cpus, memory = max(sizes)
-        if not cpus:
+        return self._survey.machine()
+
+    def inspected(self) -> Machine:
+        """By what the nodes declare. Each card is looked at when it first takes work."""
+        machine = self.machine()
+        if not (machine.nodes or machine.may_grow):
             raise InputError("--address: no node of the cluster has a CPU yet. Start its workers.")
-        return Machine(cpus, gpus, memory, nodes=sum(size[0] == gpus for size in sizes if size[1]))
+        return replace(machine, devices=describe(machine))
+
+    def grown_for(self, requests: Collection[ResourceRequest]) -> Machine:
+        # The node that comes for a GPU may serve the other requests too.
+        for request in sorted(requests, key=lambda r: (r.gpus, r.cpus), reverse=True):
+            if not self.machine().places(request):
+                with self._reserving(request):
+                    pass
+        return self.machine()
 
     def call(self, function: Callable[[], T], request: ResourceRequest | None = None) -> T:
-        import ray
+        """Without a request it takes nothing from any node, and so waits for none."""
+        if request:
+            with self._reserving(request) as place:
+                return _answer(_submit(function, self._check, place, request))
+        return _answer(_submit(function, self._check, on(max(live_nodes(), key=_suitability))))
 
-        # A sliver of a GPU leads to a node that trials run on.
-        request = request or ResourceRequest(0, min(0.01, self.machine().gpus))
-        return _answer(ray.get(_submit(function, num_cpus=request.cpus, num_gpus=request.gpus)))
-
-    def on_each_device(self, function: Callable[[str], T], only_gpus: bool = False) -> dict[str, T]:
-        import ray
-
+    def on_each_device(self, function: Callable[[str], T]) -> dict[str, T]:
         tasks = {}
-        for node in _live_nodes():
-            gpus, cpus = (int(node["Resources"].get(kind, 0)) for kind in ("GPU", "CPU"))
-            options = {"num_cpus": 0, "scheduling_strategy": _on(node)}
-            for index in range(gpus):
-                task = _submit(partial(function, "cuda"), num_gpus=1, **options)
+        for node in live_nodes():
+            gpus, free = (int(node[amounts].get("GPU", 0)) for amounts in ("Resources", "Free"))
+            for index in range(free):
+                task = _submit(partial(function, "cuda"), None, on(node), ResourceRequest(0, 1))
                 tasks[f"{_name(node)}, GPU {index + 1} of {gpus}"] = task
-            if cpus and not (gpus or only_gpus):
-                tasks[f"{_name(node)}, CPU"] = _submit(partial(function, "cpu"), **options)
-        return {place: _answer(ray.get(task)) for place, task in tasks.items()}
+            if free < gpus:
+                message = "%s: other jobs hold %d of its %d GPUs, which are left out"
+                logger.warning(message, _name(node), gpus - free, gpus)
+            if node["Resources"].get("CPU") and not gpus:
+                tasks[f"{_name(node)}, CPU"] = _submit(partial(function, "cpu"), None, on(node))
+        if not tasks:
+            logger.warning("no worker is up and free, so none is checked")
+        return {place: _answer(task) for place, task in tasks.items()}
 
-    def _no_gpu(self) -> str:
-        return "no GPU (no node has declared one to Ray)"
-
-    def check_access(self, plan: Plan, out: Path) -> None:
+    def require_access(self, plan: Plan, out: Path) -> None:
         needed = {}
         for trial in plan.trials.values():
             if isinstance(backbone := trial.model.backbone, PretrainedSource):
@@ -90,23 +109,34 @@ class Cluster(Backend):
             if isinstance(trial.dataset, FolderDataset):
                 needed[trial.dataset.folder] = "the dataset (see BENCH_DATA)"
         # Fresh folders, since a node may have a folder of its own under the same name.
-        probes = []
+        fresh = {}
         for folder, what in ((out, "the records (see --out)"), (cache_folder(), "BENCH_CACHE")):
-            probes.append(self.enter_context(scratch_folder(folder)))
-            needed[probes[-1]] = what
-        self._scratch = probes[0]
-        for node, unseen in _unseen_by_node(list(needed)).items():
-            if unseen:
-                path = unseen[0].parent if unseen[0] in probes else unseen[0]
-                raise InputError(
-                    f"the node {node} cannot see {path}, which holds {needed[unseen[0]]}. "
-                    "Put it on a path that every node shares."
-                )
+            fresh[folder] = self.enter_context(scratch_folder(folder))
+            needed[folder] = what
+        self._scratch = fresh[out]
+        self._check = NodeCheck(
+            {fresh.get(path, path): f"{path}, which holds {what}" for path, what in needed.items()}
+        )
 
     def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
         from shortcutbench.sweep.backends.tune import run_with_tune
 
-        run_with_tune(self._scratch, jobs, listener)
+        run_with_tune(self._scratch, jobs, listener, self._check, self._waiting)
+
+    @contextmanager
+    def _reserving(self, request: ResourceRequest) -> Iterator[Any]:
+        """Yields the place, once there is one. An autoscaler sees the demand."""
+        from ray.util import placement_group, remove_placement_group
+        from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+        group = placement_group([{"CPU": request.cpus, "GPU": request.gpus}])
+        try:
+            while not group.wait(timeout_seconds=1):
+                raise_if_stopping()
+                self._waiting(request)
+            yield PlacementGroupSchedulingStrategy(group)
+        finally:
+            remove_placement_group(group)
 
 
 def _location(package: str) -> str:
@@ -131,54 +161,47 @@ def _check_reachable(address: str) -> None:
         ) from error
 
 
-def _live_nodes() -> list[dict[str, Any]]:
-    import ray
-
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
 def _name(node: dict[str, Any]) -> str:
     return f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
 
 
-def _on(node: dict[str, Any]) -> Any:
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+def _suitability(node: dict[str, Any]) -> tuple[float, ...]:
+    """For loading a model: a node that trials run on, with a free GPU if there is one."""
+    has, free = node["Resources"], node["Free"]
+    return bool(has.get("CPU")), free.get("GPU", 0), has.get("GPU", 0), has.get("memory", 0)
 
-    return NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
 
-
-def _submit(function: Callable[[], Any], **options: Any) -> Any:
+def _submit(
+    function: Callable[[], Any],
+    check: NodeCheck | None,
+    place: Any,
+    request: ResourceRequest | None = None,
+) -> Any:
     import ray
 
+    cpus, gpus = (request.cpus, request.gpus) if request else (0, 0)
+    options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": place}
+    task = ray.remote(max_calls=int(bool(gpus)))(_run).options(**options)
     # Pickled here, since the plugin files must be in use before it can be unpacked.
-    task = ray.remote(max_calls=int(bool(options.get("num_gpus"))))(_run).options(**options)
-    return task.remote(pickle.dumps(function), registry.files_in_use())
+    return task.remote(pickle.dumps(function), registry.files_in_use(), check, bool(gpus))
 
 
-def _run(function: bytes, plugin_files: Sequence[PluginFile]) -> Any:
+def _run(
+    function: bytes, plugin_files: Sequence[PluginFile], check: NodeCheck | None, uses_gpu: bool
+) -> Any:
     """Bad input is returned, since Ray would wrap it in a traceback."""
     try:
         registry.use_only(plugin_files)
+        if check:
+            check(uses_gpu)
         return pickle.loads(function)()
     except InputError as error:
         return error
 
 
-def _answer(returned: Any) -> Any:
-    if isinstance(returned, InputError):
-        raise returned
-    return returned
-
-
-def _unseen_by_node(paths: list[Path]) -> dict[str, list[Path]]:
+def _answer(task: Any) -> Any:
     import ray
 
-    # Nested, so that it travels by value and the worker imports nothing for it.
-    def unseen() -> list[Path]:
-        return [path for path in paths if not os.access(path, os.R_OK)]
-
-    tasks = {
-        _name(node): ray.remote(unseen).options(num_cpus=0, scheduling_strategy=_on(node)).remote()
-        for node in _live_nodes()
-    }
-    return {node: ray.get(task) for node, task in tasks.items()}
+    if isinstance(returned := ray.get(task), InputError):
+        raise returned
+    return returned

@@ -41,6 +41,9 @@ class Gpu:
             memory = torch.cuda.get_device_properties(device).total_memory
         return cls(name, memory=memory, has_bf16=major >= 8)
 
+    def refusal(self, place: str) -> str:
+        return f"{self.name} ({place}) cannot be used: {self.problem}"
+
 
 def cpu_has_bf16() -> bool:
     """Without such instructions, bf16 is emulated, at a fraction of float32's speed."""

@@ -3,47 +3,68 @@
 import io
 import logging
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 
+from shortcutbench.errors import InputError
 from shortcutbench.plugins import registry
+from shortcutbench.sweep.backends.node_check import NodeCheck
 from shortcutbench.sweep.backends.worker import Worker
 from shortcutbench.sweep.jobs import OUT_OF_MEMORY, Failure, Job, Listener
+from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.sweep.signals import raise_if_stopping
 from shortcutbench.train.checkpoint import stop_requested
 
 RETRIES = 5
 """For a job whose worker or node is lost. An error in the job itself would recur, and gets none."""
+WHEN_NOTHING_RUNS = "ray.tune.execution.tune_controller._InsufficientResourcesManager"
+"""Tune tells only this class that none of its trials has a place."""
 
 logger = logging.getLogger(__name__)
 
 
-def run_with_tune(scratch: Path, jobs: Sequence[Job], listener: Listener) -> None:
+def run_with_tune(
+    scratch: Path,
+    jobs: Sequence[Job],
+    listener: Listener,
+    check: NodeCheck | None = None,
+    waiting: Callable[[ResourceRequest], None] = lambda request: None,
+) -> None:
+    """Each new worker runs `check`, and `waiting` is called while no job has a place."""
     # Tune drops a job whose worker is lost or replaced while it starts, so those go round again.
     fruitless_rounds = 0
     while jobs:
         raise_if_stopping()
         relay = _Relay(jobs, listener, may_postpone=fruitless_rounds < RETRIES)
-        _fit(scratch, jobs, relay)
+        hook = partial(relay.on_no_place, waiting)
+        with mock.patch(f"{WHEN_NOTHING_RUNS}.on_no_available_trials", hook):
+            _fit(scratch, jobs, relay, check)
         raise_if_stopping()
+        if relay.refusal:
+            raise InputError(relay.refusal)
         fruitless_rounds += not relay.ended
         jobs = [job for job in jobs if job.key not in relay.ended]
 
 
-def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
+def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay", check: NodeCheck | None) -> None:
     entries = [
         {"index": index, "CPU": job.request.cpus, "GPU": job.request.gpus}
         for index, job in enumerate(jobs)
     ]
     # Pickled one by one, so that a worker unpacks only the job that it runs.
     trainable = tune.with_parameters(
-        Worker, jobs=[pickle.dumps(job) for job in jobs], plugin_files=registry.files_in_use()
+        Worker,
+        jobs=[pickle.dumps(job) for job in jobs],
+        plugin_files=registry.files_in_use(),
+        check=check,
     )
     tuner = tune.Tuner(
         tune.with_resources(trainable, _resources),
@@ -53,7 +74,7 @@ def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
         run_config=tune.RunConfig(
             storage_path=str(scratch),
             callbacks=[relay],
-            stop=_OnSignal(),
+            stop=_Stopper(relay),
             failure_config=tune.FailureConfig(max_failures=RETRIES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
@@ -76,6 +97,8 @@ class _Relay(tune.Callback):
         self._listener = listener
         self._may_postpone = may_postpone
         self.ended: set[str] = set()
+        self.refusal = ""
+        """Why a node failed its check. That is no fault of the job that it was given."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its callbacks so that it can be restored, which we never ask of it."""
@@ -83,6 +106,12 @@ class _Relay(tune.Callback):
 
     def should_continue(self, trial: TuneTrial, spent: float, score: float) -> bool:
         return self._listener.should_continue(self._job(trial), spent, score)
+
+    def on_no_place(
+        self, waiting: Callable[[ResourceRequest], None], trials: Sequence[TuneTrial]
+    ) -> None:
+        if first := next((trial for trial in trials if trial.status == TuneTrial.PENDING), None):
+            waiting(self._job(first).request)
 
     def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         self._listener.started(self._job(trial))
@@ -94,7 +123,9 @@ class _Relay(tune.Callback):
             self._listener.advanced(self._job(trial), *result["progress"])
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
-        self._end(trial, trial.last_result.get("failure"))
+        self.refusal = self.refusal or trial.last_result.get("refusal", "")
+        if "refusal" not in trial.last_result:
+            self._end(trial, trial.last_result.get("failure"))
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         if not stop_requested.is_set():  # Otherwise the signal has reached the worker too.
@@ -129,11 +160,14 @@ class _Pruner(FIFOScheduler):
         return self.CONTINUE
 
 
-class _OnSignal(tune.Stopper):
+class _Stopper(tune.Stopper):
     """Tune then ends each worker in an orderly way, which lets it save a checkpoint."""
+
+    def __init__(self, relay: _Relay) -> None:
+        self._relay = relay
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return stop_requested.is_set()
+        return stop_requested.is_set() or bool(self._relay.refusal)

@@ -15,6 +15,7 @@ from ray import tune
 from shortcutbench.errors import InputError
 from shortcutbench.plugins import registry
 from shortcutbench.plugins.files import PluginFile
+from shortcutbench.sweep.backends.node_check import NodeCheck
 from shortcutbench.sweep.jobs import Failure, Job
 from shortcutbench.sweep.signals import GRACE_SECONDS, block_sigterm
 from shortcutbench.train.checkpoint import StoppedError, stop_requested
@@ -30,9 +31,11 @@ class Worker(tune.Trainable):
         config: dict[str, Any],
         jobs: Sequence[bytes] = (),
         plugin_files: Sequence[PluginFile] = (),
+        check: NodeCheck | None = None,
     ) -> None:
         self._jobs = jobs
         self._plugin_files = plugin_files
+        self._check = check
         self._thread: threading.Thread | None = None
         self._awaits_decision = self._is_tainted = False
         self._rays_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
@@ -44,6 +47,12 @@ class Worker(tune.Trainable):
                 registry.use_only(self._plugin_files)
             except InputError as error:  # Such as a library that this node lacks.
                 return {"done": True, "failure": Failure(str(error), traceback.format_exc())}
+            if self._check:
+                try:
+                    self._check(bool(self.config["job"]["GPU"]))
+                except InputError as error:
+                    return {"done": True, "refusal": str(error)}
+                self._check = None
             self._start(pickle.loads(self._jobs[self.config["job"]["index"]]))
         elif self._awaits_decision:
             self._decisions.put(True)  # Had the verdict been to stop, Tune would not ask for more.

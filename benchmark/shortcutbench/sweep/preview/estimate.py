@@ -93,7 +93,7 @@ def _need(work: Stage | Trial, rates: Rates) -> Need:
 def _wall_time(wave: Sequence[Job], needs: dict[str, Need], backend: Backend) -> float:
     """The jobs beyond those in `needs` share a stage with one of them."""
     seconds = [needs[job.key].seconds for job in wave if job.key in needs]
-    places = min(len(wave), *(backend.places(job.request) for job in wave))
+    places = min(len(wave), *map(backend.places, {job.request for job in wave}))
     return max(sum(seconds) / places, max(seconds) if len(seconds) == len(wave) else 0)
 
 
