@@ -40,6 +40,14 @@ class SettingError(InputError):
         return f"{self.path}: {self.problem}"
 
 
+class StoreError(Exception):
+    """An object store has stayed away, or has refused a request."""
+
+    def __init__(self, message: str, is_refusal: bool = False) -> None:
+        super().__init__(hide_secrets(message))
+        self.is_refusal = is_refusal
+
+
 class DivergedError(Exception):
     """Training reached a loss, gradient or output that is not finite."""
 

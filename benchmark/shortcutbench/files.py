@@ -11,6 +11,7 @@ from uuid import uuid4
 import platformdirs
 from filelock import FileLock
 
+from shortcutbench.addresses import is_address, refuse_address, working_folder
 from shortcutbench.errors import InputError
 
 TEMPORARY = Path("/tmp" if os.name == "posix" else os.environ.get("TEMP", "."))
@@ -22,15 +23,17 @@ _claimed: set[Path] = set()
 
 
 def cache_folder() -> Path:
-    return _folder("BENCH_CACHE", platformdirs.user_cache_path("shortcutbench"))
+    return folder_at(os.environ.get("BENCH_CACHE") or platformdirs.user_cache_path("shortcutbench"))
 
 
 def data_folder() -> Path:
-    return _folder("BENCH_DATA", platformdirs.user_data_path("shortcutbench"))
+    refuse_address(own := os.environ.get("BENCH_DATA", ""))
+    return absolute(own or platformdirs.user_data_path("shortcutbench"))
 
 
-def _folder(variable: str, default: Path) -> Path:
-    return absolute(os.environ.get(variable) or default)
+def folder_at(location: str | Path) -> Path:
+    """A folder as a user typed it, or the working folder of an address."""
+    return working_folder(location) if is_address(location) else absolute(location)
 
 
 def absolute(path: str | Path, start: Path = Path()) -> Path:
@@ -132,6 +135,7 @@ _remove_abandoned_once = cache(remove_abandoned)
 @contextmanager
 def _draft_of(target: Path, locked: bool = True) -> Iterator[Path]:
     """A free path beside the target. Whatever is there when the block ends is removed."""
+    refuse_address(target)
     draft = target.with_name(f".{target.name}.{uuid4().hex[:8]}.draft")
     target.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

@@ -1,6 +1,7 @@
 """Work that several trials need: done once, before them, and shared between sweeps."""
 
 import json
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,8 +13,11 @@ from typing import Any, ClassVar
 from filelock import FileLock
 
 from shortcutbench.cost import Cost
+from shortcutbench.errors import InputError
 from shortcutbench.files import atomic_folder, remove_drafts
 from shortcutbench.hashing import digest
+from shortcutbench.stores import folders
+from shortcutbench.stores.objects import Remote
 
 SIZES = "sizes.json"
 """Lists a stage's files with their sizes, so that one that was cut short or purged is noticed."""
@@ -41,6 +45,7 @@ class Context:
     """A run that resumes adds the time that its checkpoint holds."""
     on_weights: Callable[[str, int, Any], None] | None = None
     """Receives a trial's key, step and trained weights at each evaluation, if those are small."""
+    on_checkpoint: Callable[[], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -87,14 +92,48 @@ class Stage(ABC):
         return is_whole(self.folder)
 
     @property
+    def is_published(self) -> bool:
+        """Whether every node can have it. `done` is about this machine."""
+        remote = Remote.of(self.folder)
+        return (remote + ".zip").exists() if remote else self.done
+
+    def fetch(self) -> bool:
+        """Whether it is then done. The first worker of a node to ask fetches it for the others."""
+        if not Remote.of(self.folder) or self.done:
+            return self.done
+        with self._locked():
+            if not self.done:
+                shutil.rmtree(self.folder, ignore_errors=True)
+                folders.refresh(self.folder)
+                folders.fetch_all(self.folder)
+        return self.done
+
+    def require(self) -> None:
+        """Fetch a stage that an earlier wave has published, with all that it needs in turn."""
+        if remote := Remote.of(self.folder):
+            for stage in self.needs:
+                stage.require()
+            if not self.fetch():
+                (remote + ".zip").delete()
+                raise InputError(f"{remote.address} is missing or damaged. Run the sweep again.")
+
+    def run(self, context: Context) -> None:
+        """Build and publish it, unless another node has."""
+        if Remote.of(self.folder) and not self.fetch():
+            for stage in self.needs:
+                stage.require()
+        self.build(context)
+        if not self.is_published:
+            folders.publish(self.folder, is_finished=True)
+
+    @property
     def cost(self) -> Cost:
         return cost_of(self.folder)
 
     @contextmanager
     def drafting(self) -> Iterator[Path | None]:
         """Under its lock: an empty folder that becomes the output, or None if it is done."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder.with_suffix(".lock")):
+        with self._locked():
             if self.done:
                 yield None
                 return
@@ -102,6 +141,10 @@ class Stage(ABC):
             with atomic_folder(self.folder, replace=True) as draft:
                 yield draft
                 (draft / SIZES).write_text(json.dumps(_sizes(draft)), encoding="utf-8")
+
+    def _locked(self) -> FileLock:
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder.with_suffix(".lock"))
 
 
 def is_whole(folder: Path) -> bool:

@@ -17,6 +17,7 @@ from shortcutbench.evaluate.metrics import Metric, registered_metrics
 from shortcutbench.evaluate.predictions import Mask, Predictions
 from shortcutbench.records.formats import Result
 from shortcutbench.records.predictions import StoredPredictions, read_predictions
+from shortcutbench.records.record import PREDICTIONS, fetch_files
 
 TRIALS_AT_ONCE = 100
 TOLERANCE = 1e-5
@@ -34,6 +35,8 @@ def resample_cells(
         # A metric of each group has other names for the rows whose groups a source gave.
         names = row.info.inferred_groups if split == "val" else ()
         batches[row.info.fingerprint, split, *names][row] = None
+    records = {trial.info.key: trial.record for row, _ in cells for trial in row.chosen}
+    fetch_files(filter(None, records.values()), PREDICTIONS)
     kinds = {metric.kind for _, metric in cells}
     metrics = [metric for name, metric in registered_metrics().items() if name in kinds]
     found: dict[tuple[ResultRow, str, str], Sample] = {}

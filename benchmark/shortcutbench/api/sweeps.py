@@ -15,7 +15,7 @@ from shortcutbench.config.shipped import find_sweep
 from shortcutbench.config.sweep_file import sweep_of
 from shortcutbench.config.tree import Block, Location
 from shortcutbench.errors import InputError
-from shortcutbench.files import absolute
+from shortcutbench.files import folder_at
 from shortcutbench.plugins.base import Plugin
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.trials import TrialState
@@ -60,7 +60,7 @@ def run_sweep(
 
 def read_trials(folder: str | Path) -> pd.DataFrame:
     """A row for each trial of the folder's latest sweep, with the fields of `bench trials`."""
-    records = SweepFolder.open(absolute(folder)).records()
+    records = SweepFolder.open(folder_at(folder)).records()
     return pd.DataFrame([TrialState.read(record).fields() for record in records])
 
 

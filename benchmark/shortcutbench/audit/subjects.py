@@ -15,12 +15,13 @@ from shortcutbench.audit.request import AuditRequest, refuse
 from shortcutbench.audit.table import EVERY_SPLIT, TRAINING_SPLITS, AuditedTable
 from shortcutbench.data.inputs import Inputs
 from shortcutbench.data.splits import Split
+from shortcutbench.addresses import is_address
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.prediction_file import GroupColumns, answers_in
 from shortcutbench.export.answers import Answers
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.saved_model import SavedBundle, SavedExport, open_saved
-from shortcutbench.files import absolute
+from shortcutbench.files import absolute, folder_at
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.preprocessing.columns.names import Names
 from shortcutbench.records.folder import MANIFEST, TRIALS, SweepFolder
@@ -62,7 +63,7 @@ def open_subject(request: AuditRequest) -> Iterator[Subject]:
         yield _of_answers(request)
         return
     refuse("a model, which knows its own columns", {"feature": request.features})
-    folder, trial = absolute(request.model), request.trial
+    folder, trial = folder_at(request.model), request.trial
     if folder.parent.name == TRIALS and (folder.parents[1] / MANIFEST).is_file():
         refuse("a trial's own folder", {"trial": trial})
         folder, trial = folder.parents[1], folder.name
@@ -71,7 +72,7 @@ def open_subject(request: AuditRequest) -> Iterator[Subject]:
         refuse("a bundle" if is_bundle else "an ONNX export", of_checkpoints | of_trials)
         refuse("an ONNX export", {} if is_bundle else of_bundles)
         yield _of_saved(request, saved, request.model)
-    elif (folder / MANIFEST).is_file():
+    elif is_address(request.model) or (folder / MANIFEST).is_file():
         refuse("a trial", of_checkpoints | of_bundles)
         with _of_trial(request, folder, trial) as subject:
             yield subject

@@ -25,7 +25,7 @@ from shortcutbench.cli import (
     sweep,
 )
 from shortcutbench.cli.results import records, tables, ui
-from shortcutbench.errors import InputError
+from shortcutbench.errors import InputError, StoreError
 from shortcutbench.files import TEMPORARY, remove_abandoned
 from shortcutbench.markup import escape_controls
 
@@ -103,6 +103,9 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         logger.error("%s", error)
         sys.exit(BAD_INPUT)
+    except StoreError as error:
+        logger.error("%s. No finished work is lost: run the command again.", error)
+        sys.exit(sweep.UNFINISHED)
     except OSError as error:
         if error.errno in UNUSABLE_PATH:
             logger.error("cannot use %s: %s. Choose another path.", error.filename, error.strerror)

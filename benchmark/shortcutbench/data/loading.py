@@ -1,6 +1,6 @@
 """The data that trials see: what a dataset reads, with its modifications applied."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -18,6 +18,7 @@ from shortcutbench.preprocessing.warnings import keeping_warnings, recall, warn
 
 _held: ContextVar[tuple[Dataset, Data, list[str]] | None] = ContextVar("held", default=None)
 _last_loaded: dict[str, Data] = {}
+_offered: dict[str, Callable[[bool], Data]] = {}
 
 
 @contextmanager
@@ -94,8 +95,15 @@ def _modifications(dataset: Dataset) -> dict[str, Modification]:
     return {key: value for key, value in dataset if isinstance(value, Modification)}
 
 
-def load_planned(dataset: Dataset, fingerprint: str) -> Data:
+def offer_planned(fingerprint: str, load: Callable[[bool], Data]) -> None:
+    """For a node that cannot read the dataset. `load` is told whether image files are needed."""
+    _offered[fingerprint] = load
+
+
+def load_planned(dataset: Dataset, fingerprint: str, reads_files: bool = False) -> Data:
     """The data that a sweep was planned on. A process reads it once, to plan and for its trials."""
+    if fingerprint in _offered:
+        return _offered[fingerprint](reads_files)
     data = _last_loaded.get(_identity(dataset))
     if not data or data.card.fingerprint != fingerprint:
         with keeping_warnings(is_logged=False):  # Planning has given them.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from shortcutbench.addresses import refuse_address
 from shortcutbench.errors import InputError, suggest
 from shortcutbench.export import FormatName
 from shortcutbench.export.pick.thresholds import Thresholding
@@ -54,11 +55,12 @@ def export_model(
             f"the format {format} holds one model, and --each exports several. Use --format "
             "bundle, or choose one model with --rows."
         )
-    if not (sweeps := [Path(folder) for folder in listed(folders)]):
+    if not (paths := [Path(folder) for folder in listed(folders)]):
         raise InputError("give at least one sweep's output folder.")
     uri = store_for(mlflow, tracking_uri)
+    sweeps = [*map(SweepFolder.open, paths)]
     trade_off = TradeOff.find(
-        [*map(SweepFolder.open, sweeps)],
+        sweeps,
         by=by,
         min_average=min_average,
         average=average,
@@ -77,7 +79,8 @@ def export_model(
     from shortcutbench.export.mlflow import log_model
     from shortcutbench.export.writing import write_export
 
-    folder = Path(out or sweeps[0] / format)
+    folder = Path(out or sweeps[0].home / format)
+    refuse_address(folder)
     files = [Path(file) for file in listed(plugins)]
     bundle, _ = write_export(
         format, variants, trade_off, folder, replace, moved or {}, files, thresholding
@@ -90,7 +93,7 @@ def export_model(
             logger.info("it predicts %s", variant.threshold)
     for warning in dict.fromkeys(w for variant in bundle.variants for w in variant.warnings):
         logger.warning("%s", warning)
-    return Exported(folder, log_model(folder, uri, sweeps) if uri else None)
+    return Exported(folder, log_model(folder, uri, paths) if uri else None)
 
 
 def store_for(mlflow: bool, tracking_uri: str | None) -> str | None:

@@ -10,7 +10,7 @@ from shortcutbench.errors import InputError
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.formats import FORMATS
 from shortcutbench.export.manifest import EXPORT_MANIFEST, ExportManifest
-from shortcutbench.files import absolute, scratch_folder
+from shortcutbench.files import absolute, folder_at, scratch_folder
 from shortcutbench.hashing import digest
 from shortcutbench.records.folder import TRIALS
 from shortcutbench.records.formats import Provenance
@@ -36,7 +36,7 @@ def log_model(out: Path, uri: str, sweeps: Sequence[Path] = ()) -> str:
         bundle = Bundle.open(folder)
         format_, sweep, trial = "bundle", bundle.name, bundle.variants[0].trial
     try:
-        return _log(folder, format_, sweep, trial, uri, [absolute(own) for own in sweeps])
+        return _log(folder, format_, sweep, trial, uri, [*map(folder_at, sweeps)])
     except InputError as error:
         raise InputError(f"the export is in {out}, but it was not logged: {error}") from error
     except Exception as error:  # Each kind of store has its own errors.

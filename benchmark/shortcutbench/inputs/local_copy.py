@@ -7,11 +7,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from shortcutbench.addresses import LOCAL_CACHE, address_of
 from shortcutbench.errors import summarize
 from shortcutbench.files import absolute, atomic_folder
 from shortcutbench.stage import is_whole
 
-VARIABLE = "BENCH_LOCAL_CACHE"
 
 logger = logging.getLogger(__name__)
 _failed: set[Path] = set()
@@ -19,7 +19,9 @@ _failed: set[Path] = set()
 
 def nearest_copy(folder: Path) -> Path:
     """Of a finished stage's folder. The first trial on a node to ask makes the copy."""
-    if not (root := os.environ.get(VARIABLE)) or folder in _failed or not is_whole(folder):
+    if not (root := os.environ.get(LOCAL_CACHE)) or folder in _failed or not is_whole(folder):
+        return folder
+    if address_of(folder):  # A working folder is on this node already.
         return folder
     copy = absolute(root) / folder.parent.name / folder.name
     try:
@@ -29,6 +31,6 @@ def nearest_copy(folder: Path) -> Path:
                     shutil.copytree(folder, draft, dirs_exist_ok=True)
     except OSError as error:  # The copy only saves time.
         _failed.add(folder)
-        logger.warning("cannot copy inputs to %s (%.200s).", VARIABLE, summarize(error))
+        logger.warning("cannot copy inputs to %s (%.200s).", LOCAL_CACHE, summarize(error))
         return folder
     return copy

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from random import SystemRandom
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from pydantic import BaseModel, ValidationError
 
 from shortcutbench.files import write_atomically
 from shortcutbench.stage import OnProgress
+from shortcutbench.stores.objects import Remote
+from shortcutbench.stores.single_files import fetch_file, publish_file, withdraw_file
 
 SHARD_ROWS = 2048
 SYNC_SECONDS = 10
@@ -90,6 +93,31 @@ class Shard:
                     synced = time.perf_counter()
                 on_rows(done.rows)
 
+    def fetch(self) -> bool:
+        """Whether another node has published it. Only the holder of its lock may."""
+        if not (Remote.of(self.folder) and fetch_file(self._finished)):
+            return False
+        done = Progress.model_validate_json(self._finished.read_bytes())
+        # Each node has its own copy of the data's files, and so its own stamp.
+        if fetch_file(self.path) and self.path.stat().st_size == done.size:
+            write_atomically(self.note, done.model_copy(update={"stamp": self.stamp}).model_dump_json())
+            return True
+        self.note.unlink(missing_ok=True)
+        return False
+
+    def publish(self) -> None:
+        write_atomically(self._finished, self.progress().model_dump_json())
+        publish_file(self.path)
+        publish_file(self._finished)
+
+    def withdraw(self) -> None:
+        withdraw_file(self._finished)
+        withdraw_file(self.path)
+
+    @property
+    def _finished(self) -> Path:
+        return self.path.with_suffix(".finished")
+
     def pieces(self) -> Iterator[tuple[range, Piece]]:
         start = 0
         with self.path.open("rb") as file:
@@ -113,15 +141,21 @@ def fill_shards(
     chunk: int,
     on_progress: OnProgress,
     is_needless: Callable[[], bool],
+    on_filled: Callable[[Shard], None],
     wait: bool,
 ) -> None:
     """Unless it is to `wait`, it leaves those that other workers hold."""
     total, before = sum(len(shard.rows) for shard in shards), 0
+    if Remote.of(shards[0].folder):
+        # A bucket has no locks. In an order of its own, a node seldom takes up another's shard.
+        shards = SystemRandom().sample(shards, len(shards))
     for shard in shards:
         if shard.progress().rows < len(shard.rows):
             lock = FileLock(shard.path.with_suffix(".lock"), timeout=-1 if wait else 0)
             with suppress(Timeout), lock:
                 if is_needless():
                     return
-                shard.fill(compute, chunk, lambda n, at=before: on_progress(at + n, total))  # type: ignore[misc]
+                if not shard.fetch():
+                    shard.fill(compute, chunk, lambda n, at=before: on_progress(at + n, total))  # type: ignore[misc]
+                    on_filled(shard)
         before += len(shard.rows)

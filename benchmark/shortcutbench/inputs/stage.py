@@ -25,6 +25,7 @@ from shortcutbench.inputs.local_copy import nearest_copy
 from shortcutbench.inputs.reuse import DIGESTS, Conversions, input_digests
 from shortcutbench.inputs.shards import SHARD_ROWS, Compute, Piece, Shard, fill_shards, shards_of
 from shortcutbench.stage import Context, Stage, write_cost
+from shortcutbench.stores.objects import Remote, concurrently
 
 BATCH_SIZE = 32
 
@@ -87,7 +88,7 @@ class InputStage(Stage):
         if not self.done:
             shards = shards_of(self._shard_folder, self.card.loaded_sizes, _stamp(self._data()))
             work = (shards, self._computer(context), self.chunk, context.on_progress)
-            fill = partial(fill_shards, *work, lambda: self.done)
+            fill = partial(fill_shards, *work, lambda: self.done, self._share)
             # The error means that another worker has joined the shards, and removed them.
             with suppress(FileNotFoundError), (cost := Cost()).measuring(context.device):
                 fill(wait=False)
@@ -101,12 +102,30 @@ class InputStage(Stage):
             self._conversions.add(self.folder)
         shutil.rmtree(self._shard_folder, ignore_errors=True)
 
+    def run(self, context: Context) -> None:
+        super().run(context)
+        self._withdraw_shards()
+
+    def _share(self, shard: Shard) -> None:
+        """With the other nodes, unless the data's files have changed meanwhile."""
+        if self._shares_shards and _stamp(self._data()) == shard.stamp:
+            shard.publish()
+
+    @property
+    def _shares_shards(self) -> bool:
+        return self.max_workers > 1 and bool(Remote.of(self.folder))
+
+    def _withdraw_shards(self) -> None:
+        if self._shares_shards:
+            concurrently(Shard.withdraw, shards_of(self._shard_folder, self.card.loaded_sizes, ""))
+
     def _join(self, shards: list[Shard], folder: Path) -> None:
         data = self._data()
         # A copy of the data hashes its inputs afresh. The stamp shows a change that was undone.
         is_same = replace(data).card.fingerprint == self.card.fingerprint
         if not is_same or _stamp(data) != shards[0].stamp:
             shutil.rmtree(self._shard_folder, ignore_errors=True)
+            self._withdraw_shards()
             raise InputError(
                 f"the files of {self.dataset.name} changed while they were read, so nothing was "
                 "cached. Run the sweep again."
@@ -142,7 +161,7 @@ class InputStage(Stage):
         return Conversions(self.cache / "conversions" / self.conversion)
 
     def _data(self) -> Data:
-        return load_planned(self.dataset, self.card.fingerprint)
+        return load_planned(self.dataset, self.card.fingerprint, reads_files=True)
 
     def _computer(self, context: Context) -> Compute:
         converter = cache(lambda: self.converter(context))

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic_core import to_json
 
+from shortcutbench.addresses import refuse_address
 from shortcutbench.errors import InputError
 from shortcutbench.files import atomic_folder
 from shortcutbench.records.compact import EXAMPLES, HISTORIES, TRIAL_LINES
@@ -24,7 +25,7 @@ from shortcutbench.records.predictions import (
     SEEN_GROUP,
     read_tables,
 )
-from shortcutbench.records.record import LOCK, PREDICTIONS, Record
+from shortcutbench.records.record import LOCK, PREDICTIONS, Record, fetch_files
 from shortcutbench.records.rerun import write_rerun
 from shortcutbench.records.thresholds import threshold_curve
 
@@ -37,6 +38,7 @@ def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
 
     Replacing a copy keeps the files that were put beside its records, such as tables.
     """
+    refuse_address(results)
     target = results.resolve() / sweep.manifest.name
     if sweep.path.resolve().is_relative_to(target):
         raise InputError(f"the copy would overwrite {sweep.path}. Choose another folder with --to.")
@@ -48,6 +50,7 @@ def archive(sweep: SweepFolder, results: Path, replace: bool) -> Path:
     for info in manifest.trials.values():
         info.locations = {}
     records = [record for record in sweep.records() if record.status() != "pending"]
+    fetch_files(records, PREDICTIONS)
 
     def old_records(folder: str, _: list[str]) -> list[str]:
         return [TRIALS, PREDICTIONS, EXAMPLES] if Path(folder) == target else []

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from shortcutbench.errors import InputError
+from shortcutbench.addresses import address_of, is_address, shown, working_folder
+from shortcutbench.errors import InputError, StoreError
 from shortcutbench.files import remove_abandoned
 from shortcutbench.records.compact import CompactCopy, CompactRecord
 from shortcutbench.records.formats import (
@@ -19,7 +20,10 @@ from shortcutbench.records.formats import (
     SweepSource,
     TrialInfo,
 )
-from shortcutbench.records.record import CONFIG, RESULT, Record
+from shortcutbench.records.record import CONFIG, RESULT, Record, refresh_records
+from shortcutbench.stores.folders import published_names
+from shortcutbench.stores.objects import Remote, concurrently
+from shortcutbench.stores.single_files import REMEDY, fetch_file, publish_file
 
 MANIFEST = "sweep.json"
 SEARCH = "search.json"
@@ -38,9 +42,11 @@ class SweepFolder:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        if not (path / MANIFEST).is_file():
+        """`path` may be an address."""
+        path = working_folder(path) if is_address(path) else path
+        if not (fetch_sweep(path, is_patient=False) and (path / MANIFEST).is_file()):
             raise InputError(
-                f"{path} holds no {MANIFEST}. Give the output folder of a sweep, such as runs/NAME."
+                f"{shown(path)} holds no {MANIFEST}. Give the output folder of a sweep, such as runs/NAME."
             )
         manifest = Manifest.read(path / MANIFEST)
         if not _is_whole(manifest):
@@ -49,6 +55,11 @@ class SweepFolder:
                 "again, which trains only what is missing."
             )
         return cls(path, manifest)
+
+    @property
+    def home(self) -> Path:
+        """Where reports and exports go by default. They are not written to an object store."""
+        return Path("runs", self.manifest.name) if address_of(self.path) else self.path
 
     def check_writable(self) -> None:
         if self._compact.trials and not all(r.is_settled() for r in self.expected_records()):
@@ -64,13 +75,15 @@ class SweepFolder:
             }
             for name, document in documents.items():
                 if (path := self.path / name).exists() and not _reads_as(path, document):
-                    raise InputError(f"{path} would be overwritten. Move it, or change --out.")
+                    raise InputError(f"{shown(path)} would be overwritten. Move it, or change --out.")
 
     def save_manifest(self) -> None:
         remove_abandoned(self.path)
         self.manifest.write(self.path / MANIFEST)
+        publish_file(self.path / MANIFEST)
         if self.source and not self._compact.trials:  # A compact copy holds no path.
             self.source.write(self.path / SOURCE)
+            publish_file(self.path / SOURCE)
 
     def record(self, key: str) -> Record:
         folder, info = self.path / TRIALS / key, self.manifest.trials[key]
@@ -98,6 +111,23 @@ class SweepFolder:
                     yield Record(config.parent, TrialInfo.read(config))
                 except InputError as error:
                     logger.warning("%s", error)
+
+
+def fetch_sweep(path: Path, is_patient: bool = True) -> bool:
+    """Bring a working folder up to date, but for large files. Returns whether it has a manifest."""
+    if not (trials := Remote.of(path / TRIALS, is_patient)):
+        return (path / MANIFEST).exists()
+    try:
+        listing = trials.listing()
+    except StoreError as error:
+        raise InputError(f"{error}. {REMEDY}") from None
+    documents = [path / name for name in (MANIFEST, SEARCH, SOURCE)]
+    for document, is_there in zip(documents, concurrently(fetch_file, documents), strict=True):
+        if not is_there:
+            document.unlink(missing_ok=True)
+    keys = {*published_names(listing), *(own.name for own in (path / TRIALS).glob("*"))}
+    refresh_records((path / TRIALS / key for key in keys if key.isalnum()), listing)
+    return documents[0].exists()
 
 
 def _reads_as(path: Path, document: type[Document]) -> bool:

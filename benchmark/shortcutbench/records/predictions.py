@@ -105,7 +105,7 @@ def read_tables(
 
     The ids take as long to read as all the others.
     """
-    path, data = record.folder / PREDICTIONS, record.info.fingerprint
+    path, data = record.file(PREDICTIONS), record.info.fingerprint
     try:
         if isinstance(record, CompactRecord):
             own = _rows(path, ids, key=record.info.key, step=step, split=split)

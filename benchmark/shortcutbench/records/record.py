@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +15,8 @@ from filelock import FileLock, Timeout
 from shortcutbench.errors import InputError, hide_secrets, summarize
 from shortcutbench.files import remove_drafts, sync, write_atomically
 from shortcutbench.records.formats import Provenance, Result, Status, TrialInfo
+from shortcutbench.stores import folders
+from shortcutbench.stores.objects import Remote, concurrently
 
 CONFIG = "config.json"
 PROVENANCE = "provenance.json"
@@ -38,6 +40,13 @@ class Record:
     @property
     def result_file(self) -> Path:
         return self.folder / RESULT
+
+    def file(self, name: str) -> Path:
+        """A large entry of its folder, which is fetched if it lies in an object store."""
+        return folders.fetch(self.folder, name)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists() or name in folders.unfetched(self.folder)
 
     def evaluated_weights(self, step: int) -> Path:
         return self.folder / EVALUATED / f"step-{step}.safetensors"
@@ -70,7 +79,8 @@ class Record:
         if (result := self.result()) and result.status == "finished":
             if not _has_ends(history, b"{", b"\n"):
                 return history
-            if not _has_ends(predictions, PARQUET_MAGIC, PARQUET_MAGIC):
+            is_whole = _has_ends(predictions, PARQUET_MAGIC, PARQUET_MAGIC)
+            if not (is_whole or PREDICTIONS in folders.unfetched(self.folder)):
                 return predictions
         return None
 
@@ -82,11 +92,12 @@ class Record:
         return "running" if self._is_claimed() else "stopped"
 
     def has_own_checkpoint(self) -> bool:
-        return (self.folder / CHECKPOINT).exists()
+        return self.has(CHECKPOINT)
 
     def checkpoints(self) -> list[Path]:
         """Its own, and any of a run that it shares with other trials."""
-        return [*self.folder.glob(f"*{CHECKPOINT}")]
+        stored = (name for name in folders.unfetched(self.folder) if name.endswith(CHECKPOINT))
+        return [*self.folder.glob(f"*{CHECKPOINT}"), *map(self.file, stored)]
 
     def is_settled(self) -> bool:
         """Divergence follows from the trial's key. A failure may not, so it is tried again."""
@@ -99,8 +110,25 @@ class Record:
         with FileLock(self.folder / LOCK):
             yield
 
+    def synchronize(self) -> None:
+        """For the holder of its claim. All that an unsettled attempt has published is fetched."""
+        if not Remote.of(self.folder):
+            return
+        if folders.awaits_publishing(self.folder) and self.is_settled():
+            self.publish()
+            return
+        folders.refresh(self.folder, RESULT)
+        if not self.is_settled():
+            folders.fetch_all(self.folder)
+
+    def publish(self, amends: bool = False, is_patient: bool = True) -> None:
+        """With `amends`, only its small files have changed."""
+        if Remote.of(self.folder):
+            folders.publish(self.folder, self.is_settled(), amends, is_patient)
+
     def begin(self, provenance: Provenance, resumes: bool) -> Provenance:
         """Clear away an unsettled attempt. If this one resumes it, its provenance stands."""
+        folders.begin_anew(self.folder)
         self._clear_ending()
         self.info.write(self.folder / CONFIG)
         if resumes and not self.damaged_file() and (earlier := self.provenance()):
@@ -136,6 +164,7 @@ class Record:
         with self.claimed():
             if not self.is_settled():
                 self.end_badly(status, error, details)
+                self.publish(amends=True)
 
     def end_badly(self, status: Literal["failed", "diverged"], error: str, details: str) -> None:
         self._clear_ending()
@@ -144,7 +173,7 @@ class Record:
         self.end(Result(status=status, ended=time.time(), error=error))
 
     def _remove_checkpoints(self) -> None:
-        for path in self.checkpoints():
+        for path in self.folder.glob(f"*{CHECKPOINT}"):
             path.unlink()
 
     def _clear_ending(self) -> None:
@@ -164,6 +193,37 @@ class Record:
             return True
         except OSError:  # A read-only folder's lock cannot be tried.
             return False
+
+
+def refresh_records(paths: Iterable[Path], listing: Mapping[str, str] | None = None) -> None:
+    """Give these records' folders what others have published. `listing` is of their parent."""
+
+    def refresh(folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        # A trial that runs on this machine is newer than anything published.
+        with suppress(Timeout), FileLock(folder / LOCK, timeout=1):
+            if not (folders.awaits_publishing(folder) and _has_settled(folder)):
+                folders.refresh(folder, RESULT, listing)
+
+    concurrently(refresh, filter(Remote.of, paths))
+
+
+def publish_leftovers(records: Iterable[Record]) -> None:
+    """Those that finished on this machine while the store was away."""
+    left = (record for record in records if folders.awaits_publishing(record.folder))
+    concurrently(Record.publish, filter(Record.is_settled, left))
+
+
+def fetch_files(records: Iterable[Record], name: str) -> None:
+    """Ahead of reading them one by one."""
+    lacking = [record for record in records if name in folders.unfetched(record.folder)]
+    concurrently(lambda record: record.file(name), lacking)
+
+
+def _has_settled(folder: Path) -> bool:
+    with suppress(InputError, OSError):
+        return Result.read(folder / RESULT).status != "failed"
+    return False
 
 
 def _has_ends(path: Path, first: bytes, last: bytes) -> bool:

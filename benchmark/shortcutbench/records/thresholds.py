@@ -25,7 +25,7 @@ def may_have_curve(record: Record, rule: str) -> bool:
         return False
     if isinstance(record, CompactRecord):
         return bool(threshold_curve(record))
-    return (record.folder / PREDICTIONS).exists()
+    return record.has(PREDICTIONS)
 
 
 def threshold_curve(record: Record) -> list[Point]:

@@ -12,7 +12,7 @@ from typing import Literal, Protocol
 import torch
 
 from shortcutbench.errors import DivergedError, InputError, summarize
-from shortcutbench.stage import Context, OnProgress, ShouldContinue, always_continue
+from shortcutbench.stage import Context, OnProgress, ShouldContinue, Stage, always_continue
 from shortcutbench.sweep.machine import ResourceRequest
 from shortcutbench.train.checkpoint import StoppedError, stop_requested
 from shortcutbench.train.packs.stacking import CannotPackError
@@ -94,6 +94,16 @@ class Job:
             is_of_device = bool(self.request.gpus) or "CUDA" in str(error)
             return Failure(_cause(error), traceback.format_exc(), may_break_device=is_of_device)
         return None
+
+
+@dataclass(frozen=True)
+class Building:
+    """A stage's work."""
+
+    stage: Stage
+
+    def __call__(self, context: Context) -> None:
+        self.stage.run(context)
 
 
 class Listener(Protocol):

@@ -1,7 +1,7 @@
 """Run a trial and write its record."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
@@ -39,6 +39,7 @@ from shortcutbench.records.predictions import (
 from shortcutbench.records.provenance import provenance
 from shortcutbench.records.record import CHECKPOINT, PREDICTIONS, PROVENANCE, WEIGHTS, Record
 from shortcutbench.stage import Context
+from shortcutbench.stores.objects import Remote, concurrently
 from shortcutbench.sweep.memory import fitting_in_pack
 from shortcutbench.sweep.reselection import OF_TRAINING, evaluations_of, keep_weights
 from shortcutbench.sweep.upkeep import is_due
@@ -47,7 +48,7 @@ from shortcutbench.train.evaluator import KeptStep, Outcome, Snapshot
 from shortcutbench.train.packs.rehearsal import rehearse
 from shortcutbench.train.replay import replay
 from shortcutbench.train.run import run_trials
-from shortcutbench.train.stages import all_stages_of
+from shortcutbench.train.stages import all_stages_of, stages_of
 from shortcutbench.train.trial import Trial
 
 Member = tuple[Trial, Record]
@@ -138,15 +139,32 @@ class Recording:
             for record in sorted(self.records, key=lambda record: record.info.key):
                 claims.enter_context(record.claimed())
                 claims.enter_context(without_draft_locks(record.folder))
-            # Another command may have settled some meanwhile.
+            # Another command may have settled some meanwhile, or a lost node begun them.
+            _for_each(Record.synchronize, self.records)
             pairs = zip(self.trials, self.records, strict=True)
             left = [(trial, record) for trial, record in pairs if is_due(trial, record)]
+            for stage in {s.key: s for trial, _ in left for s in stages_of(trial)}.values():
+                stage.require()
             if left and self.twin and _reselect(*left[0], self.twin, context):
+                left[0][1].publish()
                 return
             for part in _fitting(left, context.device):
                 trials, records = zip(*part, strict=True)
                 keep = partial(keep_weights, {record.info.key: record for record in records})
-                _record(trials, records, replace(context, cost=Cost(), on_weights=keep))
+                share = partial(_publish_checkpoint, records)
+                own = replace(context, cost=Cost(), on_weights=keep, on_checkpoint=share)
+                _record(trials, records, own)
+                _for_each(Record.publish, records)
+
+
+def _for_each(request: Callable[[Record], None], records: Sequence[Record]) -> None:
+    concurrently(request, (record for record in records if Remote.of(record.folder)))
+
+
+def _publish_checkpoint(records: Sequence[Record]) -> None:
+    """The last one holds it, and the others' histories must reach at least as far."""
+    for some in (records[:-1], records[-1:]):
+        _for_each(partial(Record.publish, is_patient=False), some)
 
 
 def _reselect(trial: Trial, record: Record, twin: Record, context: Context) -> bool:

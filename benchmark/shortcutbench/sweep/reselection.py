@@ -10,7 +10,7 @@ from torch import Tensor
 
 from shortcutbench.errors import InputError
 from shortcutbench.records.folder import SweepFolder
-from shortcutbench.records.record import EVALUATED, Record
+from shortcutbench.records.record import EVALUATED, Record, refresh_records
 from shortcutbench.train.replay import Evaluation
 
 OF_TRAINING = (
@@ -32,7 +32,7 @@ def find_twins(folder: SweepFolder, missing: Iterable[str]) -> dict[str, Record]
     """By key, for those that have one: a finished record of the same training, with its weights."""
     wanted = {key: folder.manifest.trials[key].identity.training_key for key in missing}
     records = chain(folder.records(), folder.earlier_records()) if wanted else ()
-    kept = (r for r in records if r.info.key not in wanted and (r.folder / EVALUATED).is_dir())
+    kept = (r for r in records if r.info.key not in wanted and r.has(EVALUATED))
     twins = {}
     for record in kept:
         with suppress(InputError):
@@ -43,6 +43,8 @@ def find_twins(folder: SweepFolder, missing: Iterable[str]) -> dict[str, Record]
 
 def evaluations_of(twin: Record) -> list[Evaluation] | None:
     """None if any of its files is missing or damaged."""
+    refresh_records([twin.folder])
+    twin.file(EVALUATED)
     try:
         found = [
             (line["step"], load_file(twin.evaluated_weights(line["step"])), _training_means(line))

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from shortcutbench.errors import InputError, summarize
 from shortcutbench.records.folder import SweepFolder
+from shortcutbench.records.record import Record, publish_leftovers, refresh_records
 from shortcutbench.records.trials import TrialState, outcome
 from shortcutbench.records.warnings import trial_warnings
+from shortcutbench.stores.objects import Remote
 from shortcutbench.sweep.backends.base import Backend
 from shortcutbench.sweep.combining import combine
 from shortcutbench.sweep.display import Display
@@ -60,7 +62,7 @@ class Runner:
 
     def advanced(self, job: Job, done: int, total: int) -> None:
         self._display.advanced(job, done, total)
-        if self._mirror and job.key in self._folder.manifest.trials:
+        if self._mirror and self._is_trial(job):
             self._mirror.follow([job.key])
 
     def should_continue(self, job: Job, spent: float, score: float) -> bool:
@@ -71,15 +73,25 @@ class Runner:
             logger.info("no pack for %s: %s. They train alone.", job.label, failure.message)
             self._unpacked |= job.members.keys()
             return
+        if self._is_trial(job) and Remote.of(self._folder.path):
+            self._fetch([self._folder.record(part.key) for part in job.parts()])
         for part in job.parts():
             self._end(part, failure)
-        if self._mirror and job.key in self._folder.manifest.trials:
+        if self._mirror and self._is_trial(job):
             self._mirror.follow([part.key for part in job.parts()])
+
+    def _fetch(self, records: Sequence[Record]) -> None:
+        """Those that ran on another node. One that ran here may have failed to be published."""
+        refresh_records(record.folder for record in records if not record.is_settled())
+        publish_leftovers(records)
+
+    def _is_trial(self, job: Job) -> bool:
+        return job.key in self._folder.manifest.trials
 
     def _end(self, job: Job, failure: Failure | None) -> None:
         if failure:
             self.failures[job.key] = failure
-        if job.key not in self._folder.manifest.trials:
+        if not self._is_trial(job):
             reason = failure.message if failure and not failure.is_bad_input else ""
             self._display.ended(job, failure.status if failure else "finished", reason)
         elif job.key in self._searcher.stopped_early:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass, replace
+from functools import cache
 
 from shortcutbench.config.resources import Resources
 from shortcutbench.inputs.features import FeatureStage
@@ -12,7 +13,7 @@ from shortcutbench.inputs.stage import InputStage
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.naming.labels import trial_names
 from shortcutbench.stage import Stage
-from shortcutbench.sweep.jobs import Job
+from shortcutbench.sweep.jobs import Building, Job
 from shortcutbench.sweep.plan import Plan
 from shortcutbench.sweep.recording import Recording
 from shortcutbench.sweep.reselection import find_twins
@@ -57,12 +58,13 @@ def schedule(
         message = "%d finished trials kept the first of some tied steps, and are trained again."
         logger.warning(message, tied)
     wanted: set[str] = set()
+    is_published = cache(lambda key: stages[key][0].is_published)
 
     def visit(key: str, needed: tuple[Stage, ...], resources: Resources, want: bool) -> None:
         needs[key] = [stage.key for stage in needed]
         for stage in needed:
             stages.setdefault(stage.key, (stage, resources))
-            if want_stage := want and not stage.done:
+            if want_stage := want and not is_published(stage.key):
                 wanted.add(stage.key)
             visit(stage.key, stage.needs, resources, want_stage)
 
@@ -75,12 +77,12 @@ def schedule(
     waves: list[list[Job]] = [[] for _ in widths]
     for key, (stage, resources) in stages.items():
         if key in wanted:
-            if stage.folder.exists():
+            if stage.folder.exists() and not stage.done:
                 logger.warning("%s is damaged, and is built again: %s", stage.folder, stage.label)
             asked = resources if stage.runs_a_model else resources.model_copy(update={"gpus": 0})
             workers = min(stage.max_workers, plan.machine.workers(asked))
             request = plan.machine.request(asked, max(workers, widths[_depth(stage)]))
-            first = Job(key, stage.label, request, stage.build, checkpoint_seconds)
+            first = Job(key, stage.label, request, Building(stage), checkpoint_seconds)
             if resources == Resources() and not request.gpus:
                 first = replace(first, light_steps=_light_steps_of_stage(stage))
             others = [

@@ -79,3 +79,4 @@ def refresh_metrics(trial: Trial, record: Record, columns: Collection[str]) -> N
     result.metric_versions |= {metric.name: metric.version for metric in outdated}
     result.format, result.rescored = FORMAT, time.time()
     record.end(result)
+    record.publish(amends=True)

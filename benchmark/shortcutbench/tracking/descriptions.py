@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shortcutbench.hashing import digest
+from shortcutbench.addresses import address_of
 from shortcutbench.markup import escape_controls, escape_markdown
 from shortcutbench.records.formats import Manifest, Result, Status, TrialInfo
 from shortcutbench.records.warnings import all_warnings
@@ -69,7 +70,7 @@ def describe_run(
         shown = (f"{name} {score:.3f}" for name, score in scores.items() if score is not None)
         parts.append(escape_markdown(", ".join(shown)))
         parts.append("To get this model, in the folder from which the sweep was run:")
-        command = ["bench", "export", _portable(folder), "--trial", info.key]
+        command = ["bench", "export", address_of(folder) or _portable(folder), "--trial", info.key]
         command += ["--select", info.first_rule]
         for key, path in info.locations.items():
             command += ["--plugin", _portable(Path(path))] * key.startswith("plugins.")

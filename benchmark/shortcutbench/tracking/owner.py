@@ -10,6 +10,7 @@ from uuid import uuid4
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
+from shortcutbench.addresses import shown
 from shortcutbench.files import write_atomically
 from shortcutbench.hashing import digest
 
@@ -50,7 +51,7 @@ def owner_tags(folder: Path, experiment: str) -> dict[str, str]:
         if note.experiment != experiment:
             note.experiment = experiment
             write_atomically(folder / NOTE, note.model_dump_json() + "\n")
-    return {USER: user_name(), FOLDER: str(folder), FOLDER_ID: note.folder_id(folder)}
+    return {USER: user_name(), FOLDER: shown(folder), FOLDER_ID: note.folder_id(folder)}
 
 
 def user_name() -> str:

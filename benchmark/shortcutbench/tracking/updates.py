@@ -64,7 +64,7 @@ def _note_end(update: Update, record: Record, status: str, result: Result | None
     if _groups_left_out(record.info):
         update.tags["group_metrics"] = f"in the artifacts {RESULT} and {HISTORY}"
     # Metrics lose their nulls and their names' spelling, so tables are made from these.
-    files = (record.folder / name for name in (RESULT, PREDICTIONS, HISTORY))
+    files = (record.file(name) for name in (RESULT, PREDICTIONS, HISTORY))
     update.files = [path for path in files if path.exists()]
 
 

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from shortcutbench.errors import StoreError
 from shortcutbench.files import atomic_file
+from shortcutbench.stage import Context
 
 FORMAT = "1"
 MEMBERS = "members"
@@ -29,9 +32,9 @@ class StoppedError(BaseException):
 
 
 class Checkpoints:
-    def __init__(
-        self, path: Path, every_seconds: float, device: str, members: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, path: Path, context: Context, members: Sequence[str] = ()) -> None:
+        device, every_seconds = context.device, context.checkpoint_seconds
+        self._on_saved = context.on_checkpoint
         self._header = _header(device) | ({MEMBERS: " ".join(members)} if members else {})
         self._device = device
         self._path = path
@@ -47,6 +50,9 @@ class Checkpoints:
         started, outline = time.monotonic(), json.dumps(_encode(state, tensors))
         with atomic_file(self._path) as draft:
             save_file(_on_host(tensors), draft, {**self._header, "outline": outline})
+        if self._on_saved:
+            with suppress(StoreError):  # Training must not wait for a store that is away.
+                self._on_saved()
         self._saved_at = time.monotonic()
         if self._every_seconds:  # Zero asks for every step.
             self._interval = max(self._every_seconds, (self._saved_at - started) / MAX_SAVING_SHARE)

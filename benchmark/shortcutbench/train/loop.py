@@ -106,7 +106,7 @@ class Loop:
         self, checkpoint: Path, context: Context, selector: StepSelector | None = None
     ) -> int:
         """Train to the end, from the checkpoint if there is one. Returns that checkpoint's step."""
-        checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds, context.device)
+        checkpoints = Checkpoints(checkpoint, context)
         if state := checkpoints.load():
             self.load_state(state["loop"] if selector else state)
             if selector:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from shortcutbench.data.loading import known_data, load_planned, true_data
 from shortcutbench.data.splits import Data, DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.stage import Context, Stage, write_cost
+from shortcutbench.stores.single_files import fetch_file, publish_file, withdraw_file
 from shortcutbench.train.loop import Loop, StageOutputs
 from shortcutbench.train.sources.assignment import Assignment
 from shortcutbench.train.sources.base import GroupSource
@@ -46,12 +48,15 @@ class EarlierRunStage(Stage):
         checkpoint = self.folder.with_suffix(".checkpoint")
         with self.drafting() as draft:
             if draft:
+                fetch_file(checkpoint)
+                publish = partial(publish_file, checkpoint, is_patient=False)
                 with (cost := Cost()).measuring(context.device):
                     loop = start_loop(self.trial, context.device)
-                    loop.run_resumably(checkpoint, replace(context, cost=cost))
+                    loop.run_resumably(checkpoint, replace(context, cost=cost, on_checkpoint=publish))
                     self.store(loop, draft)
                 write_cost(draft, cost)
-                checkpoint.unlink(missing_ok=True)
+                if checkpoint.exists():
+                    withdraw_file(checkpoint)
 
     def store(self, loop: Loop, folder: Path) -> None:
         save_file(loop.outputs(), folder / OUTPUTS)

@@ -139,7 +139,7 @@ def report(
     if not (folders or experiments):
         raise InputError(NO_SWEEP)
     with _sweeps(folders or [], experiments or [], tracking_uri, choices, curves=True) as sweeps:
-        out = out or (folders[0] if folders else Path()) / "report"
+        out = out or (sweeps[0].home if folders else Path()) / "report"
         wanted = {"all_figures": all_figures, "examples": examples, "picks": not experiments}
         print(reports.report(sweeps, out, choices, style=style, **wanted))
 

@@ -41,7 +41,7 @@ class Candidate:
 
     @property
     def weights_file(self) -> Path:
-        return self.record.folder / WEIGHTS / f"step-{self.selection.step}.safetensors"
+        return self.record.file(WEIGHTS) / f"step-{self.selection.step}.safetensors"
 
     @property
     def selection(self) -> Selection:

@@ -13,6 +13,7 @@ from shortcutbench.config.tree import Node
 from shortcutbench.hashing import digest
 from shortcutbench.records.folder import SEARCH, result_of
 from shortcutbench.records.formats import RowSearch, SearchState, Selection, TrialInfo
+from shortcutbench.stores.single_files import publish_file
 from shortcutbench.sweep.plan import Planner
 from shortcutbench.sweep.search.asha import Asha
 from shortcutbench.sweep.search.inheritance import InheritingRow
@@ -97,7 +98,7 @@ class Searcher:
         state.evaluations.append((key, spent, score))
         if not decision:
             state.stopped_early.append(key)
-        self._stored.write(self._out / SEARCH)
+        self._save()
         return decision
 
     def advance(self) -> bool:
@@ -112,6 +113,10 @@ class Searcher:
         self._has_searched = True
         return self.rows() != asked
 
+    def _save(self) -> None:
+        self._stored.write(self._out / SEARCH)
+        publish_file(self._out / SEARCH)
+
     def _propose(self) -> bool:
         unfinished = [
             row for row in self._rows.values() if len(row.configurations) < self._search.draws
@@ -124,7 +129,7 @@ class Searcher:
             )
             row.state.points += points
             row.configurations += [RunReader().read(fill_in(row.tree, point)) for point in points]
-        self._stored.write(self._out / SEARCH)
+        self._save()
         return bool(unfinished)
 
     def _inherited(self, inheriting: InheritingRow) -> list[RunSettings]:

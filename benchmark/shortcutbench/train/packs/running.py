@@ -84,7 +84,7 @@ def run_pack(
     parts = zip(trials, pack.loops, writers, strict=True)
     selector = PackSelector(pack, [Evaluator(t, data, loop, context, w) for t, loop, w in parts])
     members = [trial.key for trial in trials]
-    checkpoints = Checkpoints(checkpoint, context.checkpoint_seconds, context.device, members)
+    checkpoints = Checkpoints(checkpoint, context, members)
     if state := checkpoints.load():
         pack.load_state(state)
         selector.load_state(state)
