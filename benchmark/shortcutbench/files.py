@@ -11,7 +11,7 @@ from uuid import uuid4
 import platformdirs
 from filelock import FileLock
 
-from shortcutbench.addresses import is_address, refuse_address, working_folder
+from shortcutbench.addresses import address_of, is_address, refuse_address, working_folder
 from shortcutbench.errors import InputError
 
 TEMPORARY = Path("/tmp" if os.name == "posix" else os.environ.get("TEMP", "."))
@@ -24,6 +24,12 @@ _claimed: set[Path] = set()
 
 def cache_folder() -> Path:
     return folder_at(os.environ.get("BENCH_CACHE") or platformdirs.user_cache_path("shortcutbench"))
+
+
+def cache_beside(records: Path, is_on_cluster: bool) -> Path:
+    """Nodes that write their records to a bucket cannot be assumed to share a disk."""
+    needs_bucket = is_on_cluster and address_of(records) and not os.environ.get("BENCH_CACHE")
+    return records / "cache" if needs_bucket else cache_folder()
 
 
 def data_folder() -> Path:

@@ -14,6 +14,7 @@ from shortcutbench.config.resources import Resources
 from shortcutbench.doctor.on_device import Examination
 from shortcutbench.models.backbones import pretrained
 from shortcutbench.models.classifier import use_precision
+from shortcutbench.stage import Context
 from shortcutbench.sweep.backends import node_check
 from shortcutbench.sweep.machine import Machine
 from shortcutbench.train import checkpoint
@@ -139,7 +140,10 @@ def test_bf16_weights_need_bf16_steps_and_a_frozen_backbone(trial):
 def test_a_slow_checkpoint_stretches_the_interval_and_shared_tensors_survive(monkeypatch):
     clock = Mock(monotonic=Mock(side_effect=[0, 300, 360, 360 + 1199, 360 + 1200]))
     monkeypatch.setattr(checkpoint, "time", clock)
-    checkpoints, weights = checkpoint.Checkpoints(Path("saved"), 300, "cpu"), torch.arange(6.0)
+    checkpoints, weights = (
+        checkpoint.Checkpoints(Path("saved"), Context("cpu", print, 300)),
+        torch.arange(6.0),
+    )
     checkpoints.save({"tied": [weights, weights], "part": weights[2:4]})
     assert (checkpoints.is_due(), checkpoints.is_due()) == (False, True)
     loaded = checkpoints.load()

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from shortcutbench.addresses import is_address
 from shortcutbench.audit.examples import AuditedExamples
 from shortcutbench.audit.request import AuditRequest, refuse
 from shortcutbench.audit.table import EVERY_SPLIT, TRAINING_SPLITS, AuditedTable
 from shortcutbench.data.inputs import Inputs
 from shortcutbench.data.splits import Split
-from shortcutbench.addresses import is_address
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.prediction_file import GroupColumns, answers_in
 from shortcutbench.export.answers import Answers
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.saved_model import SavedBundle, SavedExport, open_saved
-from shortcutbench.files import absolute, folder_at
+from shortcutbench.files import folder_at
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.preprocessing.columns.names import Names
 from shortcutbench.records.folder import MANIFEST, TRIALS, SweepFolder

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from shortcutbench.cli.options import Address, TrackingUri
+from shortcutbench.files import cache_beside, folder_at
 from shortcutbench.markup import escape_controls
 
 
@@ -24,7 +25,7 @@ def doctor(
         float, typer.Option(min=0, max=3600, help="How long each device trains.")
     ] = 10,
 ) -> None:
-    """Check each node's devices, the shared folders, the models and the tracking store."""
+    """Check each node's devices, the folders or buckets, the models and the tracking store."""
     from shortcutbench.doctor.examine import examine
     from shortcutbench.sweep.backends.cluster import Cluster
     from shortcutbench.sweep.backends.inline import Inline
@@ -32,8 +33,11 @@ def doctor(
 
     uri, has_failed = resolve_uri(tracking_uri), False
     configure_mlflow()
-    with Cluster(address, []) if address else Inline() as backend:
-        for place, findings in examine(backend, out, uri, experiment, models or [], seconds):
+    cache = cache_beside(records := folder_at(out), is_on_cluster=bool(address))
+    with Cluster(address, [], cache) if address else Inline() as backend:
+        for place, findings in examine(
+            backend, records, cache, uri, experiment, models or [], seconds
+        ):
             print(escape_controls(place))
             for finding in findings:
                 line = (

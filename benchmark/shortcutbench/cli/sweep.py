@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from shortcutbench.addresses import is_address, shown
 from shortcutbench.cli.options import Address, Assignments, Inline, TrackingUri
 from shortcutbench.cli.results.ui import say_where
 from shortcutbench.errors import InputError
@@ -23,7 +24,8 @@ def sweep(
     file: Annotated[Path, typer.Argument(help="A sweep file, or a shipped sweep's name.")],
     assignments: Assignments = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where records go. Default: runs/NAME.")
+        Path | None,
+        typer.Option(metavar="DIR", help="A folder or s3://BUCKET/PATH. Default: runs/NAME."),
     ] = None,
     tracking_uri: TrackingUri = None,
     experiment: Annotated[
@@ -78,9 +80,10 @@ def sweep(
         say_where(uri, mirror.route)
     expected = folder.expected_records()
     if unfinished := sum(record.status() != "finished" for record in expected):
+        log = (folder.path if is_address(out) else out) / "trials" / "KEY" / "error.log"
         logger.error(
-            f"{unfinished} of {len(expected)} trials did not finish. `bench trials {out}` says "
-            f"why; a failed trial's traceback is in {out / 'trials' / 'KEY' / 'error.log'}."
+            f"{unfinished} of {len(expected)} trials did not finish. `bench trials {shown(out)}` "
+            f"says why; a failed trial's traceback is in {log}."
         )
         if not (allow_diverged and {r.status() for r in expected} <= {"finished", "diverged"}):
             raise typer.Exit(UNFINISHED)

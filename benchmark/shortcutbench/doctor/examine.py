@@ -6,10 +6,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from shortcutbench.addresses import address_of
 from shortcutbench.doctor.finding import Diagnosis
-from shortcutbench.doctor.on_device import Examination
+from shortcutbench.doctor.on_device import Examination, bucket
 from shortcutbench.errors import InputError, hide_secrets, summarize
-from shortcutbench.files import absolute, cache_folder, data_folder, scratch_folder
+from shortcutbench.files import data_folder, scratch_folder
 from shortcutbench.models.backbones.pretrained import locate_backbone
 from shortcutbench.sweep.backends.base import Backend
 from shortcutbench.tracking.client import explain
@@ -23,6 +24,7 @@ STORE = "tracking store"
 def examine(
     backend: Backend,
     out: Path,
+    cache: Path,
     tracking_uri: str,
     experiment: str | None,
     models: Sequence[str],
@@ -41,8 +43,12 @@ def examine(
             cause, _, remedy = str(error).partition(". ")
             own.append(Diagnosis(reference, cause, remedy or "Check its name."))
     with ExitStack() as stack:
-        locked = {}
-        for name, folder in (("records", absolute(out)), ("BENCH_CACHE", cache_folder())):
+        locked, addresses = {}, {}
+        for name, folder in (("records", out), ("BENCH_CACHE", cache)):
+            if address := address_of(folder):
+                addresses[name] = address
+                own.append(bucket(name, address))
+                continue
             try:
                 lock = stack.enter_context(scratch_folder(folder)) / "lock"
                 stack.enter_context(FileLock(lock))
@@ -50,7 +56,8 @@ def examine(
             except OSError as error:
                 own.append(Diagnosis(name, summarize(error), "Choose a folder that you can write."))
         yield HERE, own
-        yield from backend.on_each_device(Examination(locked, readable, seconds)).items()
+        readable = {} if address_of(cache) else readable  # They go through the bucket.
+        yield from backend.on_each_device(Examination(locked, addresses, readable, seconds)).items()
 
 
 def _store(uri: str, experiment: str | None) -> Diagnosis:

@@ -12,11 +12,12 @@ import psutil
 import torch
 from filelock import FileLock, Timeout
 
+from shortcutbench.addresses import LOCAL_CACHE, working_folder
 from shortcutbench.doctor.finding import Diagnosis
-from shortcutbench.errors import summarize
+from shortcutbench.errors import InputError, summarize
 from shortcutbench.files import absolute
-from shortcutbench.inputs import local_copy
 from shortcutbench.models.fast.blocks import compiler_problem
+from shortcutbench.stores.single_files import REMEDY, check_store
 from shortcutbench.sweep.backends.devices import Gpu, driver_version, why_no_gpu
 from shortcutbench.testing.fixtures import SIDE, FixtureDataset
 from shortcutbench.testing.harness import Harness, train
@@ -28,6 +29,7 @@ SHARE = "Put it on a path that every node shares"
 class Examination:
     locked: Mapping[str, Path]
     """By the name of a shared folder: a file in it, whose lock the command holds."""
+    addresses: Mapping[str, str]
     readable: Mapping[str, Path]
     seconds: float
     """How long the trial lasts."""
@@ -42,18 +44,19 @@ class Examination:
     def _folders(self) -> Iterator[Diagnosis]:
         for name, path in self.locked.items():
             yield _shared_folder(name, path)
+        yield from map(bucket, self.addresses, self.addresses.values())
         for name, path in self.readable.items():
             seen = os.access(path, os.R_OK)
             observed = f"{path} {'can' if seen else 'cannot'} be read"
             yield Diagnosis(name, observed, "" if seen else f"{SHARE}.")
-        if local := os.environ.get(local_copy.VARIABLE):
+        if local := os.environ.get(LOCAL_CACHE):
             try:
                 absolute(local).mkdir(parents=True, exist_ok=True)
                 TemporaryFile(dir=absolute(local)).close()
-                yield Diagnosis(local_copy.VARIABLE, f"{local} can be written")
+                yield Diagnosis(LOCAL_CACHE, f"{local} can be written")
             except OSError as error:
                 remedy = "Name a folder on this node's own disk."
-                yield Diagnosis(local_copy.VARIABLE, summarize(error), remedy, is_fatal=False)
+                yield Diagnosis(LOCAL_CACHE, summarize(error), remedy, is_fatal=False)
 
     def _trial(self, device: str) -> Diagnosis:
         """A tiny vision transformer with prompts, again and again. It downloads nothing."""
@@ -75,6 +78,14 @@ class Examination:
             remedy = "If another program holds the card, end it. Otherwise try BENCH_PLAIN=1."
             return Diagnosis("trial", summarize(error), remedy)
         return Diagnosis("trial", f"CPT took {steps:,} steps in {' and '.join(precisions)}")
+
+
+def bucket(name: str, address: str) -> Diagnosis:
+    try:
+        check_store(working_folder(address))
+    except InputError as error:
+        return Diagnosis(name, str(error).removesuffix(f". {REMEDY}"), REMEDY)
+    return Diagnosis(name, f"{address} can be written and read")
 
 
 def _hardware(device: str) -> Iterator[Diagnosis]:

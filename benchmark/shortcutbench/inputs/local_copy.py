@@ -12,7 +12,6 @@ from shortcutbench.errors import summarize
 from shortcutbench.files import absolute, atomic_folder
 from shortcutbench.stage import is_whole
 
-
 logger = logging.getLogger(__name__)
 _failed: set[Path] = set()
 

@@ -100,7 +100,9 @@ class Shard:
         done = Progress.model_validate_json(self._finished.read_bytes())
         # Each node has its own copy of the data's files, and so its own stamp.
         if fetch_file(self.path) and self.path.stat().st_size == done.size:
-            write_atomically(self.note, done.model_copy(update={"stamp": self.stamp}).model_dump_json())
+            write_atomically(
+                self.note, done.model_copy(update={"stamp": self.stamp}).model_dump_json()
+            )
             return True
         self.note.unlink(missing_ok=True)
         return False

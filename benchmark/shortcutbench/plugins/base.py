@@ -68,12 +68,18 @@ class Plugin(Settings):
         return self.file_digests()
 
 
-def _files_in(value: object) -> Iterator[Path]:
+def paths_in(value: object) -> Iterator[Path]:
+    """Of a setting, however deep they lie in it."""
     match value:
         case Path():
-            yield from filter(Path.is_file, [value, *sorted(value.rglob("*"))])
+            yield value
         case Settings() | dict():
-            yield from _files_in([*dict(value).values()])
+            yield from paths_in([*dict(value).values()])
         case list() | tuple():
             for item in value:
-                yield from _files_in(item)
+                yield from paths_in(item)
+
+
+def _files_in(value: object) -> Iterator[Path]:
+    for path in paths_in(value):
+        yield from filter(Path.is_file, [path, *sorted(path.rglob("*"))])

@@ -5,6 +5,7 @@ Under `python -m` and in a notebook, Python itself would import the files beside
 
 import ast
 import site
+import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import packages_distributions
@@ -22,6 +23,17 @@ def refuse_local_imports(path: Path, text: str) -> None:
                 "cannot import the files beside it, since their edits would go unnoticed. Move "
                 "that code into it, or make a package."
             )
+
+
+def unpackaged_imports(text: str) -> set[str]:
+    """What it imports from a checkout or from PYTHONPATH, which another machine would lack."""
+    homes = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    specs = (find_spec(name) for _, name in _imports(text) if name)
+    return {
+        spec.name
+        for spec in specs
+        if spec and spec.has_location and not any(map(Path(str(spec.origin)).is_relative_to, homes))
+    }
 
 
 def _imports(text: str) -> Iterator[tuple[int, str]]:

@@ -46,7 +46,8 @@ class SweepFolder:
         path = working_folder(path) if is_address(path) else path
         if not (fetch_sweep(path, is_patient=False) and (path / MANIFEST).is_file()):
             raise InputError(
-                f"{shown(path)} holds no {MANIFEST}. Give the output folder of a sweep, such as runs/NAME."
+                f"{shown(path)} holds no {MANIFEST}. Give the output folder of a sweep, such as "
+                "runs/NAME."
             )
         manifest = Manifest.read(path / MANIFEST)
         if not _is_whole(manifest):
@@ -75,7 +76,9 @@ class SweepFolder:
             }
             for name, document in documents.items():
                 if (path := self.path / name).exists() and not _reads_as(path, document):
-                    raise InputError(f"{shown(path)} would be overwritten. Move it, or change --out.")
+                    raise InputError(
+                        f"{shown(path)} would be overwritten. Move it, or change --out."
+                    )
 
     def save_manifest(self) -> None:
         remove_abandoned(self.path)

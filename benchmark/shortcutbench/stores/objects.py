@@ -83,6 +83,15 @@ class Remote:
     def exists(self) -> bool:
         return self._ask(lambda system, key: bool(system.get_file_info(key).is_file))
 
+    def lacks_bucket(self) -> bool:
+        """False if that cannot be told, as with a key that is good for one prefix alone."""
+        from pyarrow.fs import FileType
+
+        with suppress(StoreError):
+            found = self._ask(lambda system, key: system.get_file_info(key.partition("/")[0]))
+            return bool(found.type == FileType.NotFound)
+        return False
+
     def listing(self, recursive: bool = False) -> dict[str, str]:
         """By their names below it, a text for each object that changes when the object does."""
         from pyarrow.fs import FileSelector
@@ -136,9 +145,7 @@ def _file_system(scheme: str, bucket: str) -> Any:
 
 
 @lru_cache
-def _connected(
-    scheme: str, bucket: str, endpoint: str | None, *variables: str | None
-) -> Any:
+def _connected(scheme: str, bucket: str, endpoint: str | None, *variables: str | None) -> Any:
     """The library finds the credentials. The variables are arguments so that a change is seen."""
     from pyarrow import fs
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from shortcutbench.addresses import address_of
 from shortcutbench.errors import InputError, StoreError
 from shortcutbench.files import atomic_file
 from shortcutbench.stores.objects import Remote
@@ -44,6 +45,8 @@ def check_store(folder: Path, waits: bool = False) -> None:
     """Write, read and delete an object. With `waits`, a store that is only away is waited for."""
     if not (probe := Remote.of(folder / f".probe-{uuid4().hex}", is_patient=False)):
         return
+    if probe.lacks_bucket():  # Some servers would create it, misspelt or not.
+        raise InputError(f"cannot use {address_of(folder)} (there is no such bucket). {REMEDY}")
     try:
         try:
             probe.write(b"probe")

@@ -7,14 +7,17 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from shortcutbench.addresses import shown
 from shortcutbench.config.sweep_file import Sweep
 from shortcutbench.errors import InputError
 from shortcutbench.evaluate.metrics import registered_metrics
-from shortcutbench.files import absolute
+from shortcutbench.files import cache_beside, folder_at
 from shortcutbench.models.backbones.pretrained import find_backbone
 from shortcutbench.plugins.base import Plugin
 from shortcutbench.plugins.files import PluginFile
-from shortcutbench.records.folder import SweepFolder
+from shortcutbench.records.folder import SweepFolder, fetch_sweep
+from shortcutbench.records.record import publish_leftovers
+from shortcutbench.stores.single_files import check_store
 from shortcutbench.sweep.backends.base import Backend
 from shortcutbench.sweep.backends.cluster import Cluster
 from shortcutbench.sweep.backends.devices import cpu_has_bf16
@@ -48,9 +51,10 @@ class Session:
     checkpoint_seconds: float
 
     def dry_run(self, with_estimate: bool = False) -> str:
+        fetch_sweep(self._folder, is_patient=False)
         # Only a cluster has to be asked what machines it has.
         with self._open_backend() if self.address or with_estimate else Inline() as backend:
-            planner = _planner(backend)
+            planner = self._planner(backend)
             plan, work, folder = self._prepare(planner, self._searcher(planner), backend, True)
             if not with_estimate:
                 return list_work(work, folder)
@@ -61,9 +65,12 @@ class Session:
             return estimate(plan, work, backend) + LATER_ROUNDS * unplanned
 
     def run(self, display: Display, mirror: BackgroundMirror | None = None) -> SweepFolder:
+        for folder in (self._folder, self._cache):
+            check_store(folder)
+        fetch_sweep(self._folder)
         with ExitStack() as stack:
             backend = stack.enter_context(self._open_backend())
-            planner = _planner(backend)
+            planner = self._planner(backend)
             searcher = self._searcher(planner)
             runner = Runner(backend, searcher, mirror, display)
             _, work, folder = self._prepare(planner, searcher, backend)
@@ -76,6 +83,19 @@ class Session:
             folder.save_manifest()
         return folder
 
+    @property
+    def _folder(self) -> Path:
+        return folder_at(self.out)
+
+    @property
+    def _cache(self) -> Path:
+        return cache_beside(self._folder, is_on_cluster=bool(self.address))
+
+    def _planner(self, backend: Backend) -> Planner:
+        machine = backend.inspected()
+        logger.info("devices: %s", machine.devices)
+        return Planner(machine, partial(find_backbone, call=backend.call), self._cache)
+
     def _open_backend(self) -> Backend:
         if self.address:
             runs = [run for row in self.sweep.rows for run in row]
@@ -86,11 +106,11 @@ class Session:
             # Plugin files travel with the jobs. The packages that they build on go ahead.
             bases = {base for plugin in plugins for base in plugin.__mro__}
             packaged = [b for b in bases if issubclass(b, Plugin) and not PluginFile.of(b)]
-            return Cluster(self.address, packaged)
+            return Cluster(self.address, packaged, self._cache)
         return Inline() if self.inline else LocalRay()
 
     def _searcher(self, planner: Planner) -> Searcher:
-        return Searcher(self.sweep, planner, absolute(self.out))
+        return Searcher(self.sweep, planner, self._folder)
 
     def _prepare(
         self,
@@ -112,7 +132,7 @@ class Session:
             raise InputError(
                 "search.early_stopping cannot judge a run that yields several variants. Remove it."
             )
-        folder = SweepFolder(absolute(self.out), plan.manifest, source_of(self.sweep))
+        folder = SweepFolder(self._folder, plan.manifest, source_of(self.sweep))
         folder.check_writable()
         scheduling = (folder, self.sweep.size, self.checkpoint_seconds, searcher.prunable)
         work = schedule(plan, *scheduling)
@@ -124,6 +144,7 @@ class Session:
             work = schedule(plan, *scheduling)
         missing = [job.key for job in work.trials]
         if not (is_dry or is_later):
+            publish_leftovers(folder.records())
             backend.require_access(plan, folder.path)
         if not is_later:
             _warn_of_slow_bf16(plan, work, backend)
@@ -133,14 +154,10 @@ class Session:
         for explanation in explain_stale(folder, missing):
             logger.warning("%s", explanation)
         counts = (len(missing), len(plan.trials))
-        logger.info("%s: %d of %d trials to run, into %s", self.sweep.name, *counts, self.out)
+        logger.info(
+            "%s: %d of %d trials to run, into %s", self.sweep.name, *counts, shown(self.out)
+        )
         return plan, work, folder
-
-
-def _planner(backend: Backend) -> Planner:
-    machine = backend.inspected()
-    logger.info("devices: %s", machine.devices)
-    return Planner(machine, partial(find_backbone, call=backend.call))
 
 
 def _warn_of_slow_bf16(plan: Plan, work: Schedule, backend: Backend) -> None:

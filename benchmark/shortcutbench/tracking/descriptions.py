@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from shortcutbench.hashing import digest
 from shortcutbench.addresses import address_of
+from shortcutbench.hashing import digest
 from shortcutbench.markup import escape_controls, escape_markdown
 from shortcutbench.records.formats import Manifest, Result, Status, TrialInfo
 from shortcutbench.records.warnings import all_warnings

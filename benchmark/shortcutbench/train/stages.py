@@ -52,7 +52,9 @@ class EarlierRunStage(Stage):
                 publish = partial(publish_file, checkpoint, is_patient=False)
                 with (cost := Cost()).measuring(context.device):
                     loop = start_loop(self.trial, context.device)
-                    loop.run_resumably(checkpoint, replace(context, cost=cost, on_checkpoint=publish))
+                    loop.run_resumably(
+                        checkpoint, replace(context, cost=cost, on_checkpoint=publish)
+                    )
                     self.store(loop, draft)
                 write_cost(draft, cost)
                 if checkpoint.exists():

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from shortcutbench.analysis.columns import MetricColumn, quantity
 from shortcutbench.addresses import address_of
+from shortcutbench.analysis.columns import MetricColumn, quantity
 from shortcutbench.errors import InputError
 from shortcutbench.export.pick.candidates import Candidate
 from shortcutbench.export.pick.trade_off import ROUNDING, TradeOff
@@ -113,5 +113,7 @@ def _score(candidate: Candidate, name: str, metric: MetricColumn) -> str:
 
 def _as_typed(path: Path) -> str:
     """Relative where it can be, since the page may be sent to others."""
-    text = address_of(path) or str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if address := address_of(path):
+        return address
+    text = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     return f"./{text}" if text.startswith("-") else text

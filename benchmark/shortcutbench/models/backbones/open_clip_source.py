@@ -21,10 +21,14 @@ class OpenClipSource:
     weights: Path
     revision: str
     files: HashedFiles
-    architecture: str
-    """What open_clip's factories take as the model's name."""
+    listed_as: str | None = None
     tag: str | None = None
     """Of a listed model. A folder holds its own configuration."""
+
+    @property
+    def architecture(self) -> str:
+        """What open_clip's factories take as the model's name."""
+        return self.listed_as or f"local-dir:{self.weights.parent}"
 
     @property
     def listing(self) -> dict[str, Any]:
@@ -45,7 +49,7 @@ def find_saved(folder: Path) -> OpenClipSource | None:
             "Save the model with open_clip's save_for_hf."
         )
     files = HashedFiles.of(partial(_saved_files, folder))
-    return OpenClipSource(weights, files.digest, files, f"local-dir:{folder}")
+    return OpenClipSource(weights, files.digest, files)
 
 
 def _weights(folder: Path) -> Path:

@@ -20,6 +20,7 @@ from shortcutbench.hashing import digest, remembered
 from shortcutbench.models.backbones import peft_adapter
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.backbones.files import (
+    EXPORT_MANIFEST,
     PREPROCESSOR,
     PROCESSOR,
     VOCABULARIES,
@@ -29,6 +30,7 @@ from shortcutbench.models.backbones.files import (
     has_tokenizer,
     is_adapter,
     is_complete,
+    matching,
     model_files,
     read_json,
 )
@@ -152,6 +154,17 @@ class PretrainedSource(BackboneSource):
         if not self.is_local:
             add_files(self.folder, MODULE_FILES)
         return modules_term(self.folder)
+
+    def as_local(self) -> Self:
+        """For a copy of its folder on a machine that may not reach the hub."""
+        if self.modality == "texts" and not self.base:
+            self._fetched_modules()
+        return replace(self, is_local=True)
+
+    def files_in(self, folder: Path) -> set[Path]:
+        """What such a copy needs: its hashed files, and those that say how it is pooled."""
+        hashed = (path for path in self.files.stamps if path.is_relative_to(folder))
+        return {*hashed, *matching(folder, [*MODULE_FILES, EXPORT_MANIFEST])}
 
     def has_classification_head(self) -> bool:
         config = self.config()

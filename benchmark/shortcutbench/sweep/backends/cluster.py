@@ -4,25 +4,27 @@ import logging
 import os
 import pickle
 import socket
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from shortcutbench import fast_paths
+from shortcutbench.addresses import LOCAL_CACHE, address_of, shown
 from shortcutbench.data.dataset import FolderDataset
 from shortcutbench.errors import InputError, summarize
-from shortcutbench.files import cache_folder, data_folder, scratch_folder
-from shortcutbench.inputs import local_copy
+from shortcutbench.files import data_folder, scratch_folder
 from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.plugins import registry
 from shortcutbench.plugins.files import PluginFile
+from shortcutbench.plugins.local_imports import unpackaged_imports
 from shortcutbench.sweep.backends.base import Backend, T
 from shortcutbench.sweep.backends.node_check import NodeCheck
 from shortcutbench.sweep.backends.ray_session import configure_ray, ray_session
+from shortcutbench.sweep.backends.shipping import Shipper
 from shortcutbench.sweep.backends.survey import Survey, describe, live_nodes, on
 from shortcutbench.sweep.backends.waiting import Waiting
 from shortcutbench.sweep.jobs import Job, Listener
@@ -31,24 +33,27 @@ from shortcutbench.sweep.plan import Plan
 from shortcutbench.sweep.signals import raise_if_stopping
 
 CONNECT_SECONDS = 10
+PASSED_ON = (LOCAL_CACHE, "AWS_EC2_METADATA_DISABLED")
 
 logger = logging.getLogger(__name__)
 
 
 class Cluster(Backend):
-    def __init__(self, address: str, plugins: Iterable[type]) -> None:
-        """Workers get this process's copy of the engine and of the `plugins`' packages."""
+    def __init__(self, address: str, plugins: Iterable[type], cache: Path) -> None:
+        """Workers get this process's copy of the engine, and of the code that plugins build on."""
         super().__init__()
+        self._cache, self._shipper = cache, Shipper(cache)
         self._survey, self._check = Survey(), NodeCheck()
         self._waiting = Waiting(self.machine)
         configure_ray()
         _check_reachable(address)
         modules = {__name__, *(plugin.__module__ for plugin in plugins)}
+        modules = modules.union(*(unpackaged_imports(own.text) for own in registry.files_in_use()))
         code = sorted({_location(module.partition(".")[0]) for module in modules})
-        variables = {"BENCH_CACHE": str(cache_folder()), "BENCH_DATA": str(data_folder())}
+        # No credential goes with them, since Ray shows a job's variables. Each node has its own.
+        variables = {name: os.environ[name] for name in PASSED_ON if os.environ.get(name)}
+        variables |= {"BENCH_CACHE": shown(cache), "BENCH_DATA": str(data_folder())}
         variables[fast_paths.VARIABLE] = "0" if fast_paths.fast_paths_on() else "1"
-        if local := os.environ.get(local_copy.VARIABLE):
-            variables[local_copy.VARIABLE] = local
         session = ray_session(
             address=address, runtime_env={"py_modules": code, "env_vars": variables}
         )
@@ -80,48 +85,50 @@ class Cluster(Backend):
 
     def call(self, function: Callable[[], T], request: ResourceRequest | None = None) -> T:
         """Without a request it takes nothing from any node, and so waits for none."""
+        packed = self._shipper.pack(function)
         if request:
             with self._reserving(request) as place:
-                return _answer(_submit(function, self._check, place, request))
-        return _answer(_submit(function, self._check, on(max(live_nodes(), key=_suitability))))
+                return _answer(_submit(packed, self._check, place, request))
+        return _answer(_submit(packed, self._check, on(max(live_nodes(), key=_suitability))))
 
     def on_each_device(self, function: Callable[[str], T]) -> dict[str, T]:
         tasks = {}
+        on_gpu, on_cpu = (self._shipper.pack(partial(function, own)) for own in ("cuda", "cpu"))
         for node in live_nodes():
             gpus, free = (int(node[amounts].get("GPU", 0)) for amounts in ("Resources", "Free"))
             for index in range(free):
-                task = _submit(partial(function, "cuda"), None, on(node), ResourceRequest(0, 1))
+                task = _submit(on_gpu, None, on(node), ResourceRequest(0, 1))
                 tasks[f"{_name(node)}, GPU {index + 1} of {gpus}"] = task
             if free < gpus:
                 message = "%s: other jobs hold %d of its %d GPUs, which are left out"
                 logger.warning(message, _name(node), gpus - free, gpus)
             if node["Resources"].get("CPU") and not gpus:
-                tasks[f"{_name(node)}, CPU"] = _submit(partial(function, "cpu"), None, on(node))
+                tasks[f"{_name(node)}, CPU"] = _submit(on_cpu, None, on(node))
         if not tasks:
             logger.warning("no worker is up and free, so none is checked")
         return {place: _answer(task) for place, task in tasks.items()}
 
     def require_access(self, plan: Plan, out: Path) -> None:
+        self._shipper.expect(plan.trials.values())
         needed = {}
-        for trial in plan.trials.values():
+        for trial in () if self._shipper.sends_inputs else plan.trials.values():
             if isinstance(backbone := trial.model.backbone, PretrainedSource):
                 needed[backbone.folder] = "the backbone (HF_HOME moves downloaded ones)"
             if isinstance(trial.dataset, FolderDataset):
                 needed[trial.dataset.folder] = "the dataset (see BENCH_DATA)"
-        # Fresh folders, since a node may have a folder of its own under the same name.
-        fresh = {}
-        for folder, what in ((out, "the records (see --out)"), (cache_folder(), "BENCH_CACHE")):
-            fresh[folder] = self.enter_context(scratch_folder(folder))
-            needed[folder] = what
-        self._scratch = fresh[out]
-        self._check = NodeCheck(
-            {fresh.get(path, path): f"{path}, which holds {what}" for path, what in needed.items()}
-        )
+        shared = {path: f"{path}, which holds {what}" for path, what in needed.items()}
+        self._scratch = self.enter_context(scratch_folder(out))
+        for folder, what in ((out, "the records (see --out)"), (self._cache, "BENCH_CACHE")):
+            if not address_of(folder):
+                # A fresh folder, since a node may have one of its own under the same name.
+                fresh = self.enter_context(scratch_folder(folder))
+                shared[fresh] = f"{folder}, which holds {what}"
+        self._check = NodeCheck(shared, [*filter(None, map(address_of, (out, self._cache)))])
 
     def execute(self, jobs: Sequence[Job], listener: Listener) -> None:
         from shortcutbench.sweep.backends.tune import run_with_tune
 
-        run_with_tune(self._scratch, jobs, listener, self._check, self._waiting)
+        run_with_tune(self._scratch, jobs, listener, self._check, self._waiting, self._shipper.pack)
 
     @contextmanager
     def _reserving(self, request: ResourceRequest) -> Iterator[Any]:
@@ -141,7 +148,7 @@ class Cluster(Backend):
 
 def _location(package: str) -> str:
     """A package's folder, or a lone module's file."""
-    module = sys.modules[package]
+    module = import_module(package)
     return str(next(iter(getattr(module, "__path__", [])), module.__file__))
 
 
@@ -172,7 +179,7 @@ def _suitability(node: dict[str, Any]) -> tuple[float, ...]:
 
 
 def _submit(
-    function: Callable[[], Any],
+    function: bytes,
     check: NodeCheck | None,
     place: Any,
     request: ResourceRequest | None = None,
@@ -182,8 +189,8 @@ def _submit(
     cpus, gpus = (request.cpus, request.gpus) if request else (0, 0)
     options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": place}
     task = ray.remote(max_calls=int(bool(gpus)))(_run).options(**options)
-    # Pickled here, since the plugin files must be in use before it can be unpacked.
-    return task.remote(pickle.dumps(function), registry.files_in_use(), check, bool(gpus))
+    # It is pickled already, since the plugin files must be in use before it can be unpacked.
+    return task.remote(function, registry.files_in_use(), check, bool(gpus))
 
 
 def _run(

@@ -37,6 +37,7 @@ def run_with_tune(
     listener: Listener,
     check: NodeCheck | None = None,
     waiting: Callable[[ResourceRequest], None] = lambda request: None,
+    pack: Callable[[Job], bytes] = pickle.dumps,
 ) -> None:
     """Each new worker runs `check`, and `waiting` is called while no job has a place."""
     # Tune drops a job whose worker is lost or replaced while it starts, so those go round again.
@@ -46,7 +47,7 @@ def run_with_tune(
         relay = _Relay(jobs, listener, may_postpone=fruitless_rounds < RETRIES)
         hook = partial(relay.on_no_place, waiting)
         with mock.patch(f"{WHEN_NOTHING_RUNS}.on_no_available_trials", hook):
-            _fit(scratch, jobs, relay, check)
+            _fit(scratch, jobs, relay, check, pack)
         raise_if_stopping()
         if relay.refusal:
             raise InputError(relay.refusal)
@@ -54,7 +55,13 @@ def run_with_tune(
         jobs = [job for job in jobs if job.key not in relay.ended]
 
 
-def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay", check: NodeCheck | None) -> None:
+def _fit(
+    scratch: Path,
+    jobs: Sequence[Job],
+    relay: "_Relay",
+    check: NodeCheck | None,
+    pack: Callable[[Job], bytes],
+) -> None:
     entries = [
         {"index": index, "CPU": job.request.cpus, "GPU": job.request.gpus}
         for index, job in enumerate(jobs)
@@ -62,7 +69,7 @@ def _fit(scratch: Path, jobs: Sequence[Job], relay: "_Relay", check: NodeCheck |
     # Pickled one by one, so that a worker unpacks only the job that it runs.
     trainable = tune.with_parameters(
         Worker,
-        jobs=[pickle.dumps(job) for job in jobs],
+        jobs=[*map(pack, jobs)],
         plugin_files=registry.files_in_use(),
         check=check,
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from ray import tune
 
-from shortcutbench.errors import InputError
+from shortcutbench.errors import InputError, summarize
 from shortcutbench.plugins import registry
 from shortcutbench.plugins.files import PluginFile
 from shortcutbench.sweep.backends.node_check import NodeCheck
@@ -53,7 +53,7 @@ class Worker(tune.Trainable):
                 except InputError as error:
                     return {"done": True, "refusal": str(error)}
                 self._check = None
-            self._start(pickle.loads(self._jobs[self.config["job"]["index"]]))
+            self._start(self._jobs[self.config["job"]["index"]])
         elif self._awaits_decision:
             self._decisions.put(True)  # Had the verdict been to stop, Tune would not ask for more.
         try:
@@ -72,7 +72,7 @@ class Worker(tune.Trainable):
     def cleanup(self) -> None:
         self._halt()
 
-    def _start(self, job: Job) -> None:
+    def _start(self, packed: bytes) -> None:
         stop_requested.clear()
         reports: SimpleQueue[dict[str, Any]] = SimpleQueue()
         decisions: SimpleQueue[bool] = SimpleQueue()
@@ -82,6 +82,12 @@ class Worker(tune.Trainable):
             return decisions.get()
 
         def run() -> None:
+            try:
+                job: Job = pickle.loads(packed)  # It fetches the inputs that this node lacks.
+            except Exception as error:
+                failed = Failure(summarize(error), traceback.format_exc())
+                reports.put({"done": True, "failure": failed})
+                return
             with suppress(StoppedError):
                 failure = job.run(
                     lambda *progress: reports.put({"progress": progress}), should_continue

@@ -10,7 +10,9 @@ def list_work(work: Schedule, folder: SweepFolder) -> str:
     """Every stage and trial, with the resources of those that would run."""
     jobs = {job.key: job for job in (*work.stages, *work.trials)}
     stages = [
-        _line(s.key, f"stage: {s.label}", "finished" if s.is_published else "pending", jobs.get(s.key))
+        _line(
+            s.key, f"stage: {s.label}", "finished" if s.is_published else "pending", jobs.get(s.key)
+        )
         for s in work.all_stages
     ]
     trials = [
