@@ -86,7 +86,7 @@ families: $(INSTALLED)
 
 # The first kind count their own CPU time, so two can run at once, unless they would share a GPU.
 CPU_TIMED := cpt_step cpt_text data_size large_tables features frozen_grid packs solved_heads one_run_front text_prompt attention_pool text_lora table_time report_time predict_time audit_time gpu_vit linear_program
-WALL_TIMED := startup short_sweep sweep_overhead
+WALL_TIMED := startup short_sweep sweep_overhead bucket_time
 SPEED_JOBS ?= $(if $(shell command -v nvidia-smi),1,2)
 
 speed: $(INSTALLED)

@@ -1,10 +1,14 @@
-# A Ray head, its workers, and MLflow on PostgreSQL. docs/clusters.md shows how to use them.
+# A Ray head, a worker, an S3 server, and MLflow on PostgreSQL. See docs/clusters.md.
 name: shortcutbench
 
 # Only the head builds the image, since builds of one tag can collide. No registry has it.
 x-image: &image
   image: shortcutbench
   pull_policy: never
+
+x-s3-key: &s3-key
+  AWS_ACCESS_KEY_ID: shortcutbench
+  AWS_SECRET_ACCESS_KEY: ${S3_PASSWORD:?set S3_PASSWORD to a long random string}
 
 x-ray-node: &ray-node
   <<: *image
@@ -13,6 +17,9 @@ x-ray-node: &ray-node
   stop_grace_period: 30s
   volumes: ["shared:/shared"]
   environment:
+    <<: *s3-key
+    AWS_ENDPOINT_URL: http://s3:8333
+    AWS_EC2_METADATA_DISABLED: "true"
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set RAY_AUTH_TOKEN to a long random string}
     MLFLOW_TRACKING_URI: http://mlflow:5000
 
@@ -38,6 +45,17 @@ services:
     restart: on-failure
     depends_on:
       head: {condition: service_healthy}
+
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    command: [server, -s3, -dir=/data, -master.telemetry=false, -master.volumeSizeLimitMB=1024, -volume.max=0]
+    environment: *s3-key
+    volumes: ["s3:/data"]
+    healthcheck:
+      # It is ready once it has the bucket `runs`.
+      test: [CMD-SHELL, "printf 's3.bucket.create -name runs\\n' | weed shell; echo s3.bucket.list | weed shell | grep -w runs"]
+      interval: 10s
+      retries: 12
 
   mlflow:
     <<: *image
@@ -70,5 +88,6 @@ services:
       retries: 12
 
 volumes:
+  s3:
   shared:
   postgres:

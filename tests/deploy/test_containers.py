@@ -65,8 +65,18 @@ def test_the_ray_job_names_the_locked_ray_and_has_a_local_cache_on_the_nodes_dis
 def test_the_ray_jobs_command_is_valid_and_allows_diverged_trials(bench, tmp_path):
     _, *words = shlex.split(read("rayjob.yaml")["spec"]["entrypoint"])
     assert "--allow-diverged" in words
-    here = [w.replace("/shared", str(tmp_path)).replace("/app/", f"{ROOT}/") for w in words]
+    here = [w.replace("s3://my-bucket", str(tmp_path)).replace("/app/", f"{ROOT}/") for w in words]
+    assert not any("://" in word for word in here)
     assert bench(*here, "--dry-run").code == 0
+
+
+def test_the_ray_job_scales_from_zero_and_every_pod_has_the_stores_key():
+    cluster = read("rayjob.yaml")["spec"]["rayClusterSpec"]
+    (workers,) = cluster["workerGroupSpecs"]
+    assert (cluster["enableInTreeAutoscaling"], workers["minReplicas"]) == (True, 0)
+    for pod in (group["template"]["spec"] for group in (cluster["headGroupSpec"], workers)):
+        assert pod["containers"][0]["envFrom"] == [{"secretRef": {"name": "shortcutbench-store"}}]
+        assert all("emptyDir" in volume for volume in pod["volumes"])
 
 
 @pytest.fixture
