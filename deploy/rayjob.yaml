@@ -27,6 +27,8 @@ spec:
           containers:
             - name: ray-head
               image: shortcutbench:0.1.0
+              env:
+                - {name: BENCH_CACHE, value: "s3://my-bucket/cache"}
               envFrom:
                 - secretRef: {name: shortcutbench-store}
               resources:

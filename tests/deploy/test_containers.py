@@ -77,6 +77,9 @@ def test_the_ray_job_scales_from_zero_and_every_pod_has_the_stores_key():
     for pod in (group["template"]["spec"] for group in (cluster["headGroupSpec"], workers)):
         assert pod["containers"][0]["envFrom"] == [{"secretRef": {"name": "shortcutbench-store"}}]
         assert all("emptyDir" in volume for volume in pod["volumes"])
+    # The image's own cache is a folder, which these pods do not share.
+    (cache,) = cluster["headGroupSpec"]["template"]["spec"]["containers"][0]["env"]
+    assert (cache["name"], cache["value"][:5]) == ("BENCH_CACHE", "s3://")
 
 
 @pytest.fixture
