@@ -30,7 +30,7 @@ def rewritten(page: str) -> str:
         family = entry.module.split(".")[1]
         cells = dict(zip(COLUMNS, _cells(method, card), strict=True))
         if family != "sources":  # A source is no rival of ERM, but an input to it.
-            cells["Evidence"] = evidence(method.name)
+            cells["Evidence"] = evidence(method.name, "CLIP" in cells["Needs"])
         families.setdefault(family, []).append(cells)
     for family, rows in families.items():
         lines = [f"| {' | '.join(line)} |\n" for line in (rows[0], *map(dict.values, rows))]

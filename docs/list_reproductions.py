@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from shortcutbench import read_trials
+from shortcutbench import open_results
 
 PAGE = Path(__file__).with_name("reproductions.md")
 RESULTS = PAGE.parents[1] / "results"
@@ -37,15 +37,24 @@ class Figure(NamedTuple):
     mean: float
     deviation: float
     seeds: int = 10
+    split: str = "test"
 
     def compare(self, results: Path = RESULTS) -> Comparison:
-        trials = read_trials(results / self.sweep)
-        ours = [100 * acc for acc in trials[trials["method"] == self.method]["test.acc"]]
+        trials = open_results(results / self.sweep).trials()
+        own = trials[(trials["method"] == self.method) & trials["chosen"]]
+        ours = [100 * acc for acc in own[f"{self.split}.acc"]]
         error = math.sqrt(stdev(ours) ** 2 / len(ours) + self.deviation**2 / self.seeds)
         return Comparison(ours, fmean(ours) - self.mean, max(1, 2 * error))
 
 
 GREY = Figure("Grey oracle", "irm_grey_mnist", "erm", "Arjovsky et al.", 73.01, 0.47)
+TABLESHIFT = "tableshift_readmission"
+SPLITS = {"test": "in distribution", "test_ood": "emergencies"}
+READMISSION = [
+    ("MLP", "erm", (64.8, 61.2)),
+    ("GroupDRO", "group_dro", (63.9, 60.0)),
+    ("Boosted trees", "boosted_trees", (65.9, 61.8)),
+]
 FIGURES = [
     Figure("ERM", "irm_colored_mnist", "erm", "Ramé et al.", 14.0, 0.7),
     Figure("IRM", "irm_colored_mnist", "irm", "Ramé et al.", 65.6, 1.8),
@@ -60,6 +69,11 @@ FIGURES = [
         1.24,
     ),
     GREY,
+    *(
+        Figure(f"{title}, {where}", TABLESHIFT, method, "Gardner et al.", mean, 0, 1, split)
+        for title, method, means in READMISSION
+        for (split, where), mean in zip(SPLITS.items(), means, strict=True)
+    ),
 ]
 
 
@@ -70,7 +84,8 @@ def rewritten(page: str) -> str:
 
 
 def _row(figure: Figure) -> str:
-    published = [figure.title, figure.source, f"{figure.mean:.1f} ± {figure.deviation:.1f}"]
+    spread = f" ± {figure.deviation:.1f}" if figure.seeds > 1 else ""
+    published = [figure.title, figure.source, f"{figure.mean:.1f}{spread}"]
     if not (RESULTS / figure.sweep).exists():
         return f"| {' | '.join(published)} | | | | | not run yet |\n"
     found = figure.compare()

@@ -13,10 +13,10 @@ TARGET_SECONDS, REAL_TARGET_SECONDS = 15, 4
 
 def real_sweep() -> None:
     with TemporaryDirectory() as folder:
-        _, seconds = timed_bench("report", str(RESULTS / "waterbirds_frozen"), "--out", folder)
+        _, seconds = timed_bench("report", str(RESULTS / "waterbirds_vit_frozen"), "--out", folder)
         detail = f"CPU time, for {len([*Path(folder).glob('*.png')])} figures"
     report(
-        "`bench report` on `waterbirds_frozen`",
+        "`bench report` on `waterbirds_vit_frozen`",
         seconds,
         detail,
         at_most=REAL_TARGET_SECONDS,

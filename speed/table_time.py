@@ -23,13 +23,13 @@ TARGET_SECONDS = 10
 def main() -> None:
     for rows, configurations, seeds in SHAPES:
         with TemporaryDirectory() as folder:
-            write_sweep(Path(folder), "waterbirds_frozen", rows, configurations, seeds)
+            write_sweep(Path(folder), "waterbirds_vit_frozen", rows, configurations, seeds)
             table, seconds = timed_bench("table", folder)
         assert table.count("\n| ") == rows + 2
         what = f"`bench table` over {rows * configurations * seeds:,} trials in {rows:,} rows"
         report(what, seconds, "CPU time, with start-up", at_most=TARGET_SECONDS, unit=" s")
     with TemporaryDirectory() as folder:
-        write_sweep(Path(folder), "waterbirds_frozen", *WITH_INTERVALS, predictions=True)
+        write_sweep(Path(folder), "waterbirds_vit_frozen", *WITH_INTERVALS, predictions=True)
         started = time.process_time()
         table = open_results(folder).table(intervals=True).markdown()
         seconds = time.process_time() - started

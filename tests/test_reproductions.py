@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from list_reproductions import GREY, PAGE, rewritten
+from list_reproductions import FIGURES, GREY, PAGE, rewritten
 
 
 def test_the_grey_oracle_trained_from_nothing_gives_the_published_figure(real_data, sweep):
@@ -22,5 +22,5 @@ def test_the_rule_allows_a_point_or_two_standard_errors():
 def test_the_page_and_the_readme_say_what_the_records_give():
     page = PAGE.read_text(encoding="utf-8")
     assert rewritten(page) == page, "run `python docs/list_reproductions.py`"
-    count = f"{page.count('| reproduced |')} of the 6 published figures"
+    count = f"{page.count('| reproduced |')} of the {len(FIGURES)} published figures"
     assert count in (PAGE.parents[1] / "README.md").read_text(encoding="utf-8")

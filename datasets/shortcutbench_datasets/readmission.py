@@ -72,6 +72,9 @@ class Readmission(FolderDataset):
     checksums = {FILE: "0689e7ec031237dc63031b938805c48377748761a3b26acab621567afa24df97"}
     by_hand = "https://archive.ics.uci.edu/dataset/296 links to the archive."
 
+    group_by: Literal["class_and_source", "source"] = "class_and_source"
+    """TableShift's GroupDRO has a group for each source, whatever the class."""
+
     def load(self) -> Data:
         path = self.find((".", "dataset_diabetes"), FILE, f"{FILE}.gz")
         features = [*QUANTITIES, *CATEGORIES]
@@ -87,17 +90,19 @@ class Readmission(FolderDataset):
             table = table.with_texts(name, _pooled(table[name].texts(), members["train"]))
         vectors = Vectors.from_columns(table, features, members["train"], categorical=CATEGORIES)
         stays = table["encounter_id"].texts()
+        groups, codes = {source: source for source in SOURCES.values()}, sources
+        if self.group_by == "class_and_source":
+            groups, codes = crossed(CLASSES, [*groups], "_from_"), len(SOURCES) * labels + sources
         splits = {
             name: Split(
                 ids=[stays[row] for row in own],
                 inputs=vectors[own],
                 labels=labels[own],
-                groups=len(SOURCES) * labels[own] + sources[own],
+                groups=codes[own],
                 environments=None if name.endswith("_ood") else sources[own],
             )
             for name, own in members.items()
         }
-        groups = crossed(CLASSES, [*SOURCES.values()], "_from_")
         return Data(classes=CLASSES, groups=groups, splits=splits, environments=environments)
 
     def published_sizes(self) -> dict[str, int]:

@@ -16,7 +16,7 @@ def address(tmp_path_factory):
     out = tmp_path_factory.mktemp("report")
     rows = [f"--rows={method}" for method in ("erm", "dfr", "cgd", "pde")]
     with pytest.raises(SystemExit, match="0"):
-        main(["report", str(RESULTS / "waterbirds_frozen"), "--out", str(out), *rows])
+        main(["report", str(RESULTS / "waterbirds_vit_frozen"), "--out", str(out), *rows])
     return Path(shutil.copy(out / "index.html", tmp_path_factory.mktemp("sent"))).as_uri()
 
 

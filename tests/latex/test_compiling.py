@@ -29,12 +29,12 @@ def compile_paper(body, packages="booktabs"):
 
 def test_a_real_table_fits_the_page_and_its_references_resolve(bench):
     table, entries = (
-        bench("table", RESULTS / "waterbirds_frozen", "--format", style).out
+        bench("table", RESULTS / "waterbirds_vit_frozen", "--format", style).out
         for style in ("latex", "bibtex")
     )
     Path("cited.bib").write_text(entries, encoding="ascii")
     body = (
-        f"See Table~\\ref{{tab:waterbirds_frozen}}.\n{table}"
+        f"See Table~\\ref{{tab:waterbirds_vit_frozen}}.\n{table}"
         "\\bibliographystyle{plain}\\bibliography{cited}"
     )
     assert "undefined" in compile_paper(body)

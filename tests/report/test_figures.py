@@ -103,7 +103,7 @@ def test_the_records_choose_the_figures(figure_group, rows, data, kinds):
 
 
 def test_bars_show_the_tables_numbers_and_every_seed():
-    (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_frozen")])
+    (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_vit_frozen")])
     (captioned,) = bars.bars(found)
     worst = captioned.draw().axes[0]
     assert [label.get_text() for label in worst.get_yticklabels()][:2] == ["erm", "balanced"]
@@ -259,7 +259,7 @@ def test_a_heat_map_marks_validations_choice_and_is_shaded_from_the_baseline(fig
 
 
 def test_a_row_without_steps_has_level_lines():
-    (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_frozen")])
+    (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_vit_frozen")])
     dfr = [series for series in found.series if series.label == "dfr"]
     accuracies, losses = (
         c.draw().axes[0]
