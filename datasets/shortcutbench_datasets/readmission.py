@@ -1,4 +1,5 @@
 from collections import Counter
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,7 @@ CATEGORIES = (
     *("change", "diabetesMed"),
 )
 """Without the six drugs that no training stay has."""
+CODES = ("admission_type_id", "discharge_disposition_id")
 MIN_SHARE = 0.01
 """Of the training rows. As in TableShift, a column's rarer values become one category."""
 TABLESHIFT_SEED = 264738
@@ -54,8 +56,7 @@ class Readmission(FolderDataset):
 
     The task, features and splits are TableShift's. `val_ood` and `test_ood` hold the stays that
     began in the emergency room. The source of admission is both the attribute and the environment,
-    and is no feature. Stays without a race are left out. TableShift declares the codes of the
-    admission's type and of the discharge as numbers, and here they are categories.
+    and is no feature. Stays without a race are left out.
     """
 
     name = "readmission"
@@ -74,6 +75,8 @@ class Readmission(FolderDataset):
 
     group_by: Literal["class_and_source", "source"] = "class_and_source"
     """TableShift's GroupDRO has a group for each source, whatever the class."""
+    codes_as_numbers: bool = False
+    """Read the admission's type and the discharge as quantities, as TableShift does."""
 
     def load(self) -> Data:
         path = self.find((".", "dataset_diabetes"), FILE, f"{FILE}.gz")
@@ -86,9 +89,10 @@ class Readmission(FolderDataset):
         *environments, _ = SOURCES.values()
         members = _tableshift_splits(sources == len(environments))
 
-        for name in CATEGORIES:
+        categories = [name for name in CATEGORIES if not (self.codes_as_numbers and name in CODES)]
+        for name in categories:
             table = table.with_texts(name, _pooled(table[name].texts(), members["train"]))
-        vectors = Vectors.from_columns(table, features, members["train"], categorical=CATEGORIES)
+        vectors = Vectors.from_columns(table, features, members["train"], categorical=categories)
         stays = table["encounter_id"].texts()
         groups, codes = {source: source for source in SOURCES.values()}, sources
         if self.group_by == "class_and_source":

@@ -1,7 +1,7 @@
 # Three rows of TableShift's table for hospital readmission. Run `bench data get readmission` first.
 # As there, accuracy in distribution selects, and GroupDRO has a group for each source of admission
 # and natural batches. The network and the small search are ours: TableShift tries 100 networks.
-dataset: {name: readmission, group_by: source}
+dataset: {name: readmission, group_by: source, codes_as_numbers: true}
 search: {draws: 6, seeds: 1, method_spaces: true}
 seeds: [0, 1, 2]
 runs:

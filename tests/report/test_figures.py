@@ -106,9 +106,9 @@ def test_bars_show_the_tables_numbers_and_every_seed():
     (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_vit_frozen")])
     (captioned,) = bars.bars(found)
     worst = captioned.draw().axes[0]
-    assert [label.get_text() for label in worst.get_yticklabels()][:2] == ["erm", "balanced"]
-    assert texts(worst)[:2] == ["48.4 ± 2.4", "81.3 ± 0.4"]
-    assert worst.patches[0].get_width() == pytest.approx(48.4, abs=0.05)
+    assert [label.get_text() for label in worst.get_yticklabels()][:2] == ["erm", "afr"]
+    assert texts(worst)[:2] == ["71.5 ± 1.3", "75.7 ± 2.3"]
+    assert worst.patches[0].get_width() == pytest.approx(71.5, abs=0.05)
     assert len(worst.lines[0].get_xdata()) == 3
 
 
@@ -260,7 +260,7 @@ def test_a_heat_map_marks_validations_choice_and_is_shaded_from_the_baseline(fig
 
 def test_a_row_without_steps_has_level_lines():
     (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_vit_frozen")])
-    dfr = [series for series in found.series if series.label == "dfr"]
+    dfr = [series for series in found.series if series.label.startswith("dfr")]
     accuracies, losses = (
         c.draw().axes[0]
         for c in row_curves.group_curves(replace(found, series=[found.series[0], *dfr]))

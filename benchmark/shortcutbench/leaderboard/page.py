@@ -12,6 +12,7 @@ from shortcutbench.report.figures.style import (
     GREY,
     INK,
     LINE_HEIGHT,
+    Style,
     add_legend,
     panels,
     point_style,
@@ -46,15 +47,15 @@ def _ranks(track: TrackBoard) -> Figure:
     rows = dict(sorted(rows.items(), key=lambda item: item[1].rank))
     means, places = [*rows.values()], np.arange(len(rows))
     figure, (ranks, gains) = panels(2, 2, 0.6 + (LINE_HEIGHT + 0.03) * len(rows), sharey=True)
-    styles = {
+    styles: dict[str, Style] = {
         task: point_style(n + 1) | {"markersize": 3, "alpha": 0.7}
         for n, task in enumerate(track.counted)
     }
     for task, style in styles.items():
         ranks.plot([own.ranks[task] for own in means], places, **style)
-    mean_style = {"marker": "|", "color": INK, "linestyle": "none", "markersize": 9}
+    mean_style: Style = {"marker": "|", "color": INK, "linestyle": "none", "markersize": 9}
     mean_style["markeredgewidth"] = 2
-    ranks.plot([own.rank for own in means], places, **mean_style)  # type: ignore[arg-type]
+    ranks.plot([own.rank for own in means], places, **mean_style)
     ranks.set(xlabel="Rank (1 is best)", xlim=(0, len(rows) + 1), ylim=(len(rows) - 0.4, -0.6))
     ranks.set_yticks(places, [*rows])
     gains.axvline(0, color=GREY, linewidth=0.8)

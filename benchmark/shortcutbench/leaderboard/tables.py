@@ -79,7 +79,7 @@ def _cells(row: Row, track: TrackBoard) -> Iterator[Cell]:
     if track.without:
         second = row.means_without
         text = _gain(second.gain, row.method) if second else ""
-        yield Cell(text, numbers={"": second and second.gain.value})
+        yield Cell(text, numbers={"": second.gain.value if second else None})
     for score in row.scores.values():
         text = f"{score.value.value:z.1f}" if score.value else score.absence
         yield Cell(text, marked=score.is_constant)

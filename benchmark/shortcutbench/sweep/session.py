@@ -65,8 +65,8 @@ class Session:
             return estimate(plan, work, backend) + LATER_ROUNDS * unplanned
 
     def run(self, display: Display, mirror: BackgroundMirror | None = None) -> SweepFolder:
-        for folder in (self._folder, self._cache):
-            check_store(folder)
+        check_store(self._folder)
+        check_store(self._cache)
         fetch_sweep(self._folder)
         with ExitStack() as stack:
             backend = stack.enter_context(self._open_backend())

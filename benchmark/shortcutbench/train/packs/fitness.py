@@ -28,7 +28,8 @@ def pack_key(trial: Trial) -> Hashable | None:
     is_special = trial.variants or method.trains_on_validation or recipe.uses_micro_batches
     # A pack updates all weights at each step, and evaluates them as they are.
     has_other_weights = type(method).evaluated_weights is not Method.evaluated_weights
-    is_special = is_special or has_other_weights or recipe.weight_averaging or recipe.linear_probing
+    if has_other_weights or recipe.weight_averaging or recipe.linear_probing:
+        return None
     if not (is_ordinary and has_light_steps(trial) and fast_paths_on()) or is_special:
         return None
     words = [(key, value) for key, value in method if not is_numeric(value)]
