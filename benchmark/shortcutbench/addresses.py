@@ -38,7 +38,7 @@ def s3_endpoint() -> str | None:
 
 def working_root() -> Path:
     own = os.environ.get(LOCAL_CACHE) or platformdirs.user_cache_path("shortcutbench")
-    return Path(os.path.abspath(os.path.expanduser(own)), "stores")  # noqa: PTH100, PTH111
+    return Path(os.path.expanduser(own), "stores").resolve()  # noqa: PTH111
 
 
 def working_folder(address: str | Path) -> Path:

@@ -114,7 +114,9 @@ def refresh(folder: Path, last: str = "", listing: Mapping[str, str] | None = No
             continue
         index.model_copy(update={"version": version}).write(folder)
         return
-    if own:  # Someone has deleted it, so that it is done again.
+    if own and listing is not None:  # It may have been published since the listing.
+        refresh(folder, last)
+    elif own:  # Someone has deleted it, so that it is done again.
         _clear(folder, last)
 
 

@@ -64,9 +64,10 @@ def schedule(
         needs[key] = [stage.key for stage in needed]
         for stage in needed:
             stages.setdefault(stage.key, (stage, resources))
-            if want_stage := want and not is_published(stage.key):
+            if want and not is_published(stage.key):
                 wanted.add(stage.key)
-            visit(stage.key, stage.needs, resources, want_stage)
+            # A trial's cost counts those of a finished stage too.
+            visit(stage.key, stage.needs, resources, want)
 
     unsettled = set(missing)
     for key, trial in plan.trials.items():
