@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from shortcutbench.addresses import refuse_address
 from shortcutbench.errors import InputError
 from shortcutbench.export.bundle import CARD, MANIFEST, WEIGHTS
 from shortcutbench.files import scratch_folder, write_atomically
@@ -36,6 +37,7 @@ class FitFolder:
 
     def check_free(self, replace: bool) -> None:
         """Records alone are no obstacle: a fit that was stopped goes on from them."""
+        refuse_address(self.path)
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose a folder with --out.")
         has_records = (self.records / SWEEP_MANIFEST).exists()

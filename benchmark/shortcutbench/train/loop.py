@@ -22,11 +22,11 @@ from shortcutbench.stage import Context
 from shortcutbench.train.batches.examples import Examples, lent_validation_rows
 from shortcutbench.train.batches.iterator import BatchIterator
 from shortcutbench.train.checkpoint import Checkpoints
+from shortcutbench.train.evaluated_weights import EvaluatedWeights
 from shortcutbench.train.method_state import load_method_state, method_state
 from shortcutbench.train.sources.base import GroupSource
 from shortcutbench.train.trainer import Trainer
 from shortcutbench.train.trial import Trial
-from shortcutbench.train.updates.evaluated import EvaluatedWeights
 from shortcutbench.train.updates.monitor import Monitor
 
 Logits = NDArray[np.float32]
