@@ -75,6 +75,8 @@ leaderboard: $(INSTALLED)
 	$(BIN)/bench benchmark --settings > results/benchmark/tasks.md
 	cp runs/_reports/benchmark/ranks-*.png results/benchmark
 	$(BIN)/python -c '$(TO_PALETTE)' results/benchmark/*.png
+	$(BIN)/python docs/list_leaders.py
+	$(BIN)/python docs/list_methods.py
 
 # Pins the defaults and loss curves of new plugins and versions.
 pins: $(INSTALLED)

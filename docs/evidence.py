@@ -8,6 +8,7 @@ from shortcutbench.evaluate.intervals import Interval
 from shortcutbench.leaderboard.board import Board, Row
 from shortcutbench.leaderboard.protocol import BASELINE
 from shortcutbench.leaderboard.run import BOARD, STORED
+from shortcutbench.leaderboard.tables import signed
 
 NEEDS_CLIP = "No task has CLIP. See [its own run](results.md#waterbirds_clip)"
 NEEDS_A_HEAD = "It trains nothing, and no task has a checkpoint with its own head"
@@ -32,8 +33,7 @@ def _gain(row: Row) -> str:
 
 
 def _shown(gain: Interval) -> str:
-    text = f"{gain.value:+z.1f} [{gain.low:z.1f}, {gain.high:z.1f}]"
-    return f"**{text}**" if gain.low > 0 else text
+    return f"**{signed(gain)}**" if gain.low > 0 else signed(gain)
 
 
 @cache

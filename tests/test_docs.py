@@ -16,6 +16,7 @@ from shortcutbench.analysis.published.tables import layout_names
 from shortcutbench.config.reading import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 from shortcutbench.config.spelling import ENGINE_BLOCKS
 from shortcutbench.config.sweep_file import MAX_TRIALS, Search, SweepKeys, read_sweep
+from shortcutbench.leaderboard.tasks import TaskKeys
 from shortcutbench.plugins.base import Plugin
 from shortcutbench.testing.suite import CHECKS
 
@@ -30,6 +31,21 @@ def page(name):
 @pytest.mark.parametrize("name", RESULTS)
 def test_the_results_page_links_to_each_committed_table(name):
     assert f"(../results/{name}/table.md)" in page("docs/results.md")
+
+
+def test_the_readme_and_the_advice_have_the_stored_leaderboards_figures():
+    rewritten = run_path(ROOT / "docs/list_leaders.py")["rewritten"]
+    assert rewritten(page("README.md")) == page("README.md"), "run `make leaderboard`"
+    stored = page("results/benchmark/leaderboard.md") + page("results/benchmark/tasks.md")
+    intervals = re.findall(r"[+-][\d.]+ \[.*?\]", page("docs/which-method.md"))
+    assert intervals
+    assert [interval for interval in intervals if interval not in stored] == []
+
+
+def test_the_manuals_task_file_has_valid_keys_and_every_key_is_described():
+    manual = page("docs/benchmark.md")
+    TaskKeys.parse(YAML(typ="safe").load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]))
+    assert [key for key in TaskKeys.model_fields if f"`{key}`" not in manual] == []
 
 
 def test_the_readme_has_the_main_jobs_table():

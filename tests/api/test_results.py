@@ -94,6 +94,6 @@ def test_rows_that_differ_only_in_their_seeds_pool_across_folders(sweep):
     ],
 )
 def test_a_mistake_is_named(call, message):
-    results = open_results(STORED[0])
+    results = open_results(STORED[0].with_name("cpt_c_grid"))
     with pytest.raises(InputError, match=message):
         call(results, results.choose().key)

@@ -95,7 +95,7 @@ def test_a_task_is_trained_once_and_a_new_method_joins_its_stored_rows(board, be
     assert edited.cue["none", "copy"] != joined.cue["none", "copy"]
 
     text = bench("benchmark", *options, "--method", "balanced", "--page", "page").out
-    assert "balanced: in paired comparisons of the means, it is clearly ahead of 1 (erm)" in text
+    assert "balanced is clearly ahead of 1 and behind 0 of 1." in text
     assert "0.0†" in text
     assert "<strong>+" in Path("page/index.html").read_text()
     assert Path("page/ranks-training.pdf").exists()

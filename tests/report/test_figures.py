@@ -104,10 +104,10 @@ def test_the_records_choose_the_figures(figure_group, rows, data, kinds):
 
 def test_bars_show_the_tables_numbers_and_every_seed():
     (found,) = read_figure_groups([SweepFolder.open(RESULTS / "waterbirds_vit_frozen")])
-    (captioned,) = bars.bars(found)
+    (captioned,) = bars.bars(replace(found, series=found.series[:2]))
     worst = captioned.draw().axes[0]
-    assert [label.get_text() for label in worst.get_yticklabels()][:2] == ["erm", "afr"]
-    assert texts(worst)[:2] == ["71.5 ± 1.3", "75.7 ± 2.3"]
+    assert [label.get_text() for label in worst.get_yticklabels()] == ["erm", "balanced"]
+    assert texts(worst)[:2] == ["71.5 ± 1.3", "88.0 ± 0.6"]
     assert worst.patches[0].get_width() == pytest.approx(71.5, abs=0.05)
     assert len(worst.lines[0].get_xdata()) == 3
 

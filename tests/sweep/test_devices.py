@@ -85,7 +85,7 @@ def test_the_doctor_sees_a_folder_that_is_not_shared_and_locks_that_do_not_hold(
     with FileLock(tmp_path / "held"):
         (tmp_path / "free").touch()
         locks = {name: tmp_path / name for name in ("held", "free", "absent")}
-        held, free, absent = Examination(locks, {}, 0)._folders()
+        held, free, absent = Examination(locks, {}, {}, 0)._folders()
     assert (held.remedy, "flock" in free.remedy, "shares" in absent.remedy) == ("", True, True)
 
 

@@ -33,10 +33,15 @@ def write_page(board: Board, folder: Path) -> Path:
         for track in (own for own in board.tracks if any(row.means for row in own.rows)):
             stem = f"ranks-{track.track}"
             files[f"{stem}.png"], files[f"{stem}.pdf"] = render(_ranks(track), TITLES[track.track])
-    names = [track.track for track in board.tracks]
-    tracks = [*zip(names, ranking_tables(board), settings_tables(board), strict=True)]
+    names, tables = [track.track for track in board.tracks], ranking_tables(board)
+    rankings, details = tables[: len(names)], [*tables[len(names) :], *settings_tables(board)]
     page = template(__package__).render(
-        title="Leaderboard", tracks=tracks, files=files, caption=CAPTION, anchors={}
+        title="Leaderboard",
+        tracks=[*zip(names, rankings, strict=True)],
+        details=details,
+        files=files,
+        caption=CAPTION,
+        anchors={},
     )
     replace_report(folder, {**files, PAGE: page.encode()})
     return folder / PAGE

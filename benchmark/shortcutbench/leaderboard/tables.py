@@ -19,7 +19,8 @@ GAIN = f"Mean gain over {BASELINE}"
 
 
 def ranking_tables(board: Board) -> list[Table]:
-    return [*map(_ranking, board.tracks)]
+    """Each track's, and then the paired comparisons of the rows that were asked about."""
+    return [*map(_ranking, board.tracks), *filter(None, map(_comparisons, board.tracks))]
 
 
 def settings_tables(board: Board) -> list[Table]:
@@ -59,14 +60,14 @@ def _ranking(track: TrackBoard) -> Table:
     columns += [ShownColumn(title, numeric=True, role="score") for title in titles]
     columns += [ShownColumn(task, numeric=True, role="score") for task in track.metrics]
     columns.append(ShownColumn("Seconds", numeric=True))
-    lines = [Line(row.method, [*_cells(row, track)], [*_leads(row)]) for row in track.rows]
+    lines = [Line(row.method, [*_cells(row, track)]) for row in track.rows]
     metrics = ", ".join(f"{task} {metric}" for task, metric in track.metrics.items())
     caption = f"{TITLES[track.track]} (the track {track.track}). Test scores in percent: {metrics}."
     return Table(caption, columns, lines, [*_notes(track)], title=TITLES[track.track])
 
 
 def _cells(row: Row, track: TrackBoard) -> Iterator[Cell]:
-    yield Cell(row.method, marked=bool(row.means and row.means.leads))
+    yield Cell(row.method)
     if means := row.means:
         is_first = row is track.rows[0]
         is_tied = not is_first and means.behind_leader.low <= 0
@@ -86,19 +87,33 @@ def _cells(row: Row, track: TrackBoard) -> Iterator[Cell]:
     yield Cell(f"{_seconds(row, track):,.0f}" if means else "")
 
 
-def _leads(row: Row) -> Iterator[str]:
-    if row.means and (leads := row.means.leads):
-        ahead = [name for name, lead in leads.items() if lead.low > 0]
-        behind = [name for name, lead in leads.items() if lead.high < 0]
-        yield (
-            f"in paired comparisons of the means, it is clearly ahead of {_listed(ahead)}, and "
-            f"clearly behind {_listed(behind)}. It cannot be told from the other "
-            f"{len(leads) - len(ahead) - len(behind)}."
+def _comparisons(track: TrackBoard) -> Table | None:
+    asked = {row.method: row.means.leads for row in track.rows if row.means and row.means.leads}
+    if not asked:
+        return None
+    columns = [ShownColumn("Other row", role="name")]
+    columns += [ShownColumn(f"Lead of {name}", numeric=True, role="score") for name in asked]
+    lines = [
+        Line(
+            row.method, [Cell(row.method), *(_lead(own.get(row.method)) for own in asked.values())]
         )
+        for row in track.rows
+        if row.means
+    ]
+    notes = []
+    for name, leads in asked.items():
+        ahead = sum(lead.low > 0 for lead in leads.values())
+        behind = sum(lead.high < 0 for lead in leads.values())
+        notes.append(f"{name} is clearly ahead of {ahead} and behind {behind} of {len(leads)}.")
+    title = f"{TITLES[track.track]}: paired comparisons"
+    caption = f"{title} of the means. A lead in bold has an interval that excludes 0."
+    return Table(caption, columns, lines, notes, title=title)
 
 
-def _listed(names: list[str]) -> str:
-    return f"{len(names)} ({', '.join(names)})" if names else "none"
+def _lead(lead: Interval | None) -> Cell:
+    if not lead:
+        return Cell()
+    return Cell(signed(lead), bold=not lead.low <= 0 <= lead.high, numbers={"": lead.value})
 
 
 def _notes(track: TrackBoard) -> Iterator[str]:
@@ -141,7 +156,7 @@ def _settings(track: TrackBoard) -> Table:
                     Cell(row.method),
                     Cell(task),
                     Cell(f"{value.value:z.1f} [{value.low:z.1f}, {value.high:z.1f}]"),
-                    Cell(_gain(gain, row.method), bold=not gain.low <= 0 <= gain.high),
+                    Cell("baseline") if row.method == BASELINE else _lead(gain),
                     Cell(f"{score.seconds:,.0f}"),
                     Cell(_chosen(score)),
                 ]
@@ -151,8 +166,10 @@ def _settings(track: TrackBoard) -> Table:
 
 
 def _gain(gain: Interval, method: str) -> str:
-    if method == BASELINE:
-        return "baseline"
+    return "baseline" if method == BASELINE else signed(gain)
+
+
+def signed(gain: Interval) -> str:
     return f"{gain.value:+z.1f} [{gain.low:z.1f}, {gain.high:z.1f}]"
 
 
