@@ -114,8 +114,13 @@ class Stage(ABC):
             for stage in self.needs:
                 stage.require()
             if not self.fetch():
-                (remote + ".zip").delete()
+                self.withdraw()
                 raise InputError(f"{remote.address} is missing or damaged. Run the sweep again.")
+
+    def withdraw(self) -> None:
+        """From the bucket, so that the next sweep builds it again."""
+        if remote := Remote.of(self.folder):
+            (remote + ".zip").delete()
 
     def run(self, context: Context) -> None:
         """Build and publish it, unless another node has."""

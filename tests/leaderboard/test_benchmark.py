@@ -20,6 +20,28 @@ from shortcutbench import Method
 class Copy(Method):
     name = "copy"
 """
+ODD = """
+from shortcutbench import InputError, Method
+
+class Sometimes(Method):
+    name = "sometimes"
+    search_space = {"kind": {"choice": [0, 1, 2, 3, 4, 5]}}
+    kind: int = 0
+
+    @property
+    def needs_groups(self):
+        return self.kind == 3
+
+class Counting(Method):
+    name = "counting"
+    environments: int = 2
+
+class Picky(Method):
+    name = "picky"
+
+    def adapt(self, model, data):
+        raise InputError("too narrow.")
+"""
 BROKEN = """
 from shortcutbench import Method
 
@@ -134,7 +156,25 @@ def test_another_copy_of_the_data_is_not_compared_with_the_stored_rows(board):
     sheet, log = board(*options, "--method", "upweight")
     assert "your data differs from that of the stored runs" in log
     assert sorted(sheet.loc["training"].index) == ["erm", "upweight"]
+    assert "your data differs" in board(*options)[1]
+    assert "nothing is stored" in board(*options, "--method", "upweight", "--retrain")[1]
     assert Path("stored/cue.npz").read_bytes() == kept
+
+    write_task(tracks={"training": {}}, metric="test.acc")
+    with pytest.raises(AssertionError, match="it has changed since its rows were stored"):
+        board(*options)
+
+
+def test_a_plugin_stands_in_the_track_of_all_that_its_search_may_read(board):
+    Path("odd.py").write_text(ODD)
+    changes = {"environments": {"train": {"sampler": "every_group"}}}
+    file = write_task(for_methods_with=changes)
+    asked = ("--method", "sometimes", "--method", "counting", "--method", "picky")
+    with pytest.raises(AssertionError, match="picky has no row on cue: .*too narrow"):
+        board("--task", file, "--plugin", "odd.py", *asked)
+    sheet, _ = board("--task", file, "--plugin", "odd.py", *asked[:4])
+    rows = [row for row in sheet.index if row[1] != "erm"]
+    assert sorted(rows) == [("none", "counting"), ("training", "sometimes")]
 
 
 def test_the_score_is_the_mean_over_held_out_domains_and_a_missing_task_gives_no_mean(board):

@@ -1,6 +1,7 @@
 """The shipped leaderboard is what its records give, and its records are what training gives."""
 
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from shortcutbench.leaderboard.board import Board
 from shortcutbench.leaderboard.contests import contests_of
-from shortcutbench.leaderboard.entries import read_records
+from shortcutbench.leaderboard.entries import OTHER_TRACK, joined_refusals, read_records
 from shortcutbench.leaderboard.protocol import Contender, protocol
 from shortcutbench.leaderboard.run import BOARD, STORED
 from shortcutbench.leaderboard.standings import board_of
@@ -69,9 +70,20 @@ def test_every_method_has_its_rows_at_its_present_version(records):
             assert (len(entry.scores), entry.problem) == (len(protocol().seeds), ""), name
         ranked |= {name for name, _ in entries}
         if "training" in task.keys.tracks and not task.keys.baselines:
-            refused = {name for index in indices for name in index.refusals}
+            reasons = joined_refusals(index.refusals for index in indices)
+            refused = {name for name, reason in reasons.items() if reason != OTHER_TRACK}
             assert {name for name, _ in entries} | refused == ours, task.name
     assert len({name for name in ranked if "+" not in name}) >= 40
+
+
+def test_the_records_hold_no_path(records):
+    texts = [own.index.model_dump_json() for task in records.values() for own in task.values()]
+    assert [found for text in texts for found in re.findall(r"[\s\"]/\w+/\S*", text)] == []
+
+
+def test_a_stored_row_is_compared_with_the_others_without_any_data(bench):
+    done = bench("benchmark", "--method", "jtt", "--task", "bar", "--task", "prompts")
+    assert (done.code, "Lead of jtt" in done.out, Path("runs").exists()) == (0, True, False)
 
 
 def test_a_task_tells_methods_apart_or_is_a_check_for_harm():

@@ -209,6 +209,18 @@ def test_a_failure_is_recorded_and_a_deleted_or_damaged_trial_is_trained_again(s
     assert open_results(store.out).trials().status.tolist() == ["failed"] * 2
 
 
+def test_a_trial_whose_large_predictions_are_lost_is_trained_again(store, sweep, bench):
+    file = write_table_sweep(shortcut_table(12_000))
+    assert sweep(file, "--out", store.out).code == 0
+    (lost,) = (name for name in store.names() if "predictions" in name)
+    store.files.delete_file(f"{store.prefix}/{lost}")
+    store.move_to("second")
+    assert "missing or damaged" in bench("table", store.out, "--intervals").err
+    assert "1 of 1 trials to run" in sweep(file, "--out", store.out).err
+    store.move_to("third")
+    assert bench("table", store.out, "--intervals").err == ""
+
+
 def test_two_commands_on_one_prefix_end_with_whole_records(store, sweep, bench, tmp_path):
     file = write_table_sweep(model=WIDE, method={"grid": ["erm", "jtt"]}, seeds=[0, 1, 2, 3])
     variables = environment(tmp_path / "home")

@@ -28,7 +28,6 @@ def collect(
     if not stored:
         baseline = folder.manifest.trials[entrants[0].first_trial.key]
         index = ContestIndex(
-            task_version=contest.task.keys.version,
             track=contest.track,
             domain=contest.domain,
             baseline=baseline.model_copy(update={"locations": {}}),

@@ -6,7 +6,7 @@ The file is a zip archive that `numpy.load` opens. Its JSON follows the rules of
 import io
 import lzma
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +23,7 @@ from shortcutbench.records.formats import Document, TrialInfo
 from shortcutbench.records.predictions import StoredPredictions
 
 INDEX = "entries.json"
+OTHER_TRACK = "no track there is for the labels that it reads."
 OF_EXAMPLES = ("labels", "groups", "memberships", "clusters")
 
 
@@ -54,7 +55,6 @@ class Entry(BaseModel):
 class ContestIndex(Document):
     remedy = "Restore it."
 
-    task_version: int
     track: Track
     domain: str
     baseline: TrialInfo
@@ -67,6 +67,8 @@ class ContestIndex(Document):
 class TaskIndex(Document):
     remedy = "Restore it."
 
+    version: int
+    definition: str
     contests: list[ContestIndex]
 
 
@@ -88,6 +90,12 @@ TaskRecords = dict[tuple[Track, str], ContestRecord]
 """By track and held-out domain."""
 
 
+def joined_refusals(parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Of a task's contests. That a row belongs in another track is the last of the reasons."""
+    pairs = [pair for part in parts for pair in part.items()]
+    return dict(sorted(pairs, key=lambda pair: pair[1] != OTHER_TRACK))
+
+
 def records_file(task: BenchmarkTask, folder: Path) -> Path:
     return folder / f"{task.stem}.npz"
 
@@ -98,11 +106,17 @@ def read_records(task: BenchmarkTask, folder: Path) -> TaskRecords:
         return {}
     try:
         with np.load(path) as file:
-            contests = TaskIndex.parse(file[INDEX], path).contests
+            stored = TaskIndex.parse(file[INDEX], path)
+            if stored.version != task.keys.version:
+                return {}
+            if stored.definition != task.definition:
+                raise task.location.error(
+                    f"it has changed since its rows were stored in {path}. Restore it, or raise "
+                    "its `version` to replace them."
+                )
             return {
                 (index.track, index.domain): _read_contest(index, file, f"{n}/")
-                for n, index in enumerate(contests)
-                if index.task_version == task.keys.version
+                for n, index in enumerate(stored.contests)
             }
     except (EOFError, KeyError, ValueError, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged ({summarize(error)}). Restore it.") from error
@@ -111,7 +125,8 @@ def read_records(task: BenchmarkTask, folder: Path) -> TaskRecords:
 def write_records(task: BenchmarkTask, records: TaskRecords, folder: Path) -> None:
     """Equal records give equal bytes."""
     contests = [records[key] for key in sorted(records, key=lambda k: (TRACKS.index(k[0]), k[1]))]
-    index = TaskIndex(contests=[contest.index for contest in contests])
+    indices = [contest.index for contest in contests]
+    index = TaskIndex(version=task.keys.version, definition=task.definition, contests=indices)
     members = {INDEX: index.model_dump_json().encode()}
     for n, contest in enumerate(contests):
         for name, array in _arrays(contest):

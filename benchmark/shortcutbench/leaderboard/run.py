@@ -11,9 +11,15 @@ from shortcutbench.errors import InputError, suggest
 from shortcutbench.files import absolute
 from shortcutbench.hashing import digest, sha256_of
 from shortcutbench.leaderboard.board import Board
-from shortcutbench.leaderboard.entries import TaskRecords, read_records, records_file, write_records
-from shortcutbench.leaderboard.protocol import protocol
-from shortcutbench.leaderboard.tasks import BenchmarkTask, shipped_tasks
+from shortcutbench.leaderboard.entries import (
+    TaskRecords,
+    joined_refusals,
+    read_records,
+    records_file,
+    write_records,
+)
+from shortcutbench.leaderboard.protocol import BASELINE, protocol
+from shortcutbench.leaderboard.tasks import BenchmarkTask
 from shortcutbench.plugins import registry
 from shortcutbench.sweep.display import Display
 
@@ -41,12 +47,13 @@ class Benchmark:
 
     def run(self, open_display: Callable[[], AbstractContextManager[Display]]) -> Board:
         asked = self.asked
-        if not (asked or self.save) and (board := self._stored_board()):
+        is_plain = not (asked or self.save) and all(task.is_shipped for task in self.tasks)
+        if is_plain and (board := self._stored_board()):
             return board
         records = {task.name: read_records(task, self.stored) for task in self.tasks}
         wanted = {task.name: self._wanted(task, asked, records[task.name]) for task in self.tasks}
         refusals = {
-            task: {k: v for contest in own.values() for k, v in contest.index.refusals.items()}
+            task: joined_refusals(contest.index.refusals for contest in own.values())
             for task, own in records.items()
         }
         if any(wanted.values()):
@@ -77,17 +84,19 @@ class Benchmark:
 
     def _wanted(self, task: BenchmarkTask, asked: Sequence[str], stored: TaskRecords) -> list[str]:
         """All that was asked for, if any of it needs training. Only then is the data read."""
-        everyone = task.keys.baselines or protocol().names()
-        is_own = task.name not in shipped_tasks()
-        if ALL in asked or (is_own and not (asked or stored)):
+        everyone, shipped = task.keys.baselines or protocol().names(), {*protocol().names()}
+        if ALL in asked or not (task.is_shipped or asked or stored):
             asked = [*dict.fromkeys([*everyone, *(name for name in asked if name != ALL)])]
+        elif task.is_shipped and stored and not self.retrain:
+            asked = [name for name in asked if name in everyone or name not in shipped]
         indices = [contest.index for contest in stored.values()]
-        entries = [(name, entry) for index in indices for name, entry in index.entries.items()]
-        known = {name for name, entry in entries if not entry.problem}
-        known |= {name for index in indices for name in index.refusals}
+        known = {name for index in indices for name in (*index.entries, *index.refusals)}
+        known -= {name for own in indices for name, entry in own.entries.items() if entry.problem}
         is_whole = len(stored) == len(task.domains) * len(task.keys.tracks)
-        is_stored = is_whole and {*asked} <= known & {*protocol().names()}
-        return [] if is_stored and not self.retrain else [*asked]
+        if is_whole and {*asked} <= known & shipped and not self.retrain:
+            # The files of a user's task may have changed, which the baseline's key shows.
+            return [] if task.is_shipped else [*dict.fromkeys([BASELINE, *asked])]
+        return [*asked]
 
     def _train(
         self, wanted: dict[str, list[str]], records: dict[str, TaskRecords], display: Display
@@ -104,7 +113,9 @@ class Benchmark:
             name = training.task.name
             records[name] = training.run(wanted[name], records[name], self.retrain, display)
             refusals[name] = training.refusals
-            if self.save and (self.retrain or not training.differs):
+            if self.save and training.differs and not (self.retrain and ALL in self.asked):
+                logger.warning("%s: nothing is stored. --method all --retrain replaces it.", name)
+            elif self.save:
                 write_records(training.task, records[name], self.stored)
         return refusals
 
@@ -116,8 +127,8 @@ class Benchmark:
                 if not any(name in contest.index.entries for contest in own.values())
             ]
             for task in lacking:
-                reason = refusals[task].get(name, "no track there has the labels that it reads.")
-                logger.warning("%s cannot run on %s: %s", name, task, reason)
+                reason = refusals[task].get(name, "it is no baseline there. --retrain trains it.")
+                logger.info("%s has no row on %s: %s", name, task, reason)
             if len(lacking) == len(records):
                 raise InputError(f"{name} can run on none of these tasks.")
 

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 from shortcutbench.config.reading import read_mapping, read_values
 from shortcutbench.config.tree import Block, Location
 from shortcutbench.errors import InputError, SettingError, suggest
+from shortcutbench.hashing import digest
 from shortcutbench.settings import Settings
 
 FOLDER = Path(__file__).with_name("task_files")
@@ -39,7 +40,7 @@ class TaskKeys(Settings):
     tracks: dict[Track, Layer] = Field(default={"none": {}}, min_length=1)
     """The tracks that it is in, each with what it changes."""
     for_methods_with: dict[str, Layer] = {}
-    """What changes for the methods that have a setting, or declare a need, of that name."""
+    """What changes for the methods that have that name, or such a setting or declaration."""
     baselines: list[str] | None = None
     """The rows that are trained unasked, if not all."""
     full: Layer | None = None
@@ -68,6 +69,16 @@ class BenchmarkTask:
     def stem(self) -> str:
         """Names its records."""
         return self.name if self.tier == "laptop" else f"{self.name}-{self.tier}"
+
+    @property
+    def definition(self) -> str:
+        """A hash of the keys that decide its scores."""
+        skipped = {"summary", "shift", "role", "baselines", *["full"] * (self.tier == "laptop")}
+        return digest(self.keys.model_dump(exclude=skipped))
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.name in shipped_tasks()
 
     @property
     def split(self) -> str:

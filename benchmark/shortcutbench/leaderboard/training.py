@@ -11,7 +11,7 @@ from shortcutbench.data.install import download
 from shortcutbench.evaluate.metrics import registered_metric
 from shortcutbench.leaderboard.collecting import collect
 from shortcutbench.leaderboard.contests import Contest, contests_of
-from shortcutbench.leaderboard.entries import ContestRecord, TaskRecords
+from shortcutbench.leaderboard.entries import ContestRecord, TaskRecords, joined_refusals
 from shortcutbench.leaderboard.protocol import BASELINE, Contender, protocol
 from shortcutbench.leaderboard.tasks import BenchmarkTask
 from shortcutbench.sweep import CHECKPOINT_SECONDS
@@ -44,7 +44,9 @@ class Training:
         """Download a dataset that is not there."""
         contest = contests_of(self.task, self.plugins)[0]
         dataset = contest.sweep([contest.run_of(Contender(name=BASELINE))]).rows[0][0].dataset
-        if isinstance(dataset, FolderDataset) and not any(dataset.folder.glob("*")):
+        if not isinstance(dataset, FolderDataset) or dataset.download_files():
+            return
+        if not any(dataset.folder.glob("*")):
             download(dataset, None, None)
 
     def run(
@@ -85,7 +87,7 @@ class Training:
         entrants, refusals = contest.entrants(wanted, self._planner)
         if BASELINE not in known and (BASELINE in names or (entrants and not stored)):
             entrants.insert(0, baseline)
-        self.refusals |= refusals
+        self.refusals = joined_refusals([self.refusals, refusals])
         if not entrants:
             return stored and stored.with_refusals(refusals)
         logger.info("%s: %s", contest.name, ", ".join(own.name for own in entrants))

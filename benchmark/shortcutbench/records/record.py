@@ -118,6 +118,7 @@ class Record:
             self.publish()
             return
         folders.refresh(self.folder, RESULT)
+        self.file(PREDICTIONS)  # If they are damaged, only this shows it.
         if not self.is_settled():
             folders.fetch_all(self.folder)
 

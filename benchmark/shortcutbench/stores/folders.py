@@ -107,12 +107,14 @@ def refresh(folder: Path, last: str = "", listing: Mapping[str, str] | None = No
         try:
             with ZipFile(io.BytesIO(content)) as archive:
                 index = Index.model_validate_json(archive.read(INDEX))
-                if not (own and own.attempt == index.attempt and own.matches(folder)):
-                    _replace(folder, archive, last)
+                index.version = version
+                if own and own.attempt == index.attempt and own.matches(folder):
+                    index.write(folder)
+                else:
+                    _replace(folder, archive, index, last)
         except (BadZipFile, KeyError, ValidationError):
             logger.warning("%s is damaged, and counts as missing.", marker.address)
             continue
-        index.model_copy(update={"version": version}).write(folder)
         return
     if own and listing is not None:  # It may have been published since the listing.
         refresh(folder, last)
@@ -204,18 +206,20 @@ def _archive(folder: Path, files: Iterable[Path], index: Index | None, stream: I
             archive.writestr(INDEX, index.model_dump_json())
 
 
-def _replace(folder: Path, archive: ZipFile, last: str) -> None:
+def _replace(folder: Path, archive: ZipFile, index: Index, last: str) -> None:
+    """`last` never stands without the index, or it would pass for work of this machine."""
     names = archive.namelist()
     ending = archive.read(last) if last in names else None
     _clear(folder, last)
     folder.mkdir(parents=True, exist_ok=True)
     archive.extractall(folder, [name for name in names if name not in (INDEX, last)])
+    index.write(folder)
     if ending is not None:
         (draft := folder / f".{last}.fetched").write_bytes(ending)
         draft.replace(folder / last)
 
 
 def _clear(folder: Path, last: str) -> None:
-    (folder / INDEX).unlink(missing_ok=True)
     for entry in sorted(_entries(folder), key=lambda own: own.name != last):
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+    (folder / INDEX).unlink(missing_ok=True)

@@ -78,7 +78,7 @@ class Plan:
                 checked.add(kind)
                 backbone = trial.model.backbone
                 if not (isinstance(backbone, PretrainedSource) and backbone.is_large):
-                    call(partial(_try_model, trial))
+                    call(partial(try_model, trial))
             for name, earlier in trial.earlier_runs.items():
                 if earlier.model is not trial.model:
                     with _stage_error_prefix(f"method.{name}"):
@@ -294,7 +294,7 @@ def _blind_metrics(data: Data, split: str) -> Metrics:
     return score_split(data, split, no_opinion)
 
 
-def _try_model(trial: Trial) -> None:
+def try_model(trial: Trial) -> None:
     check_batch_norm(trial.build_model(cached=trial.inputs.done), trial.model, trial.recipe)
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
 from math import ceil
@@ -19,7 +19,7 @@ from shortcutbench.cost import Cost
 from shortcutbench.data.clusters import numbered
 from shortcutbench.data.loading import default_columns
 from shortcutbench.data.splits import DataCard
-from shortcutbench.errors import DivergedError, summarize
+from shortcutbench.errors import DivergedError, StoreError, summarize
 from shortcutbench.evaluate.metrics import metric_versions
 from shortcutbench.evaluate.selection import LastStep, Rule, second_metric
 from shortcutbench.files import atomic_file, without_draft_locks
@@ -153,7 +153,12 @@ class Recording:
                 keep = partial(keep_weights, {record.info.key: record for record in records})
                 share = partial(_publish_checkpoint, records)
                 own = replace(context, cost=Cost(), on_weights=keep, on_checkpoint=share)
-                _record(trials, records, own)
+                try:
+                    _record(trials, records, own)
+                except Exception:
+                    with suppress(StoreError):  # The command adds the cause to their histories.
+                        share()
+                    raise
                 _for_each(Record.publish, records)
 
 

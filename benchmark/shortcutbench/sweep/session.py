@@ -145,6 +145,7 @@ class Session:
         missing = [job.key for job in work.trials]
         if not (is_dry or is_later):
             publish_leftovers(folder.records())
+        if not is_dry:  # A later round can bring another dataset.
             backend.require_access(plan, folder.path)
         if not is_later:
             _warn_of_slow_bf16(plan, work, backend)

@@ -16,7 +16,7 @@ for_methods_with:
     method:
       auxiliary: {tuning: full, train: {steps: 100, batch_size: 128, lr: 0.003}}
   environments: {train: {sampler: every_group}}
-  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
+  boosted_trees: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   model: {backbone: lenet, image_size: 32}
   train: {steps: 5000}

@@ -13,7 +13,7 @@ for_methods_with:
   auxiliary:
     method:
       auxiliary: {backbone: "hf:sentence-transformers/all-MiniLM-L6-v2", max_length: 256, tuning: head, train: {steps: 100, batch_size: 128, lr: 0.03}}
-  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
+  boosted_trees: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   model: {backbone: "hf:google-bert/bert-base-uncased", max_length: 512, tuning: full}
   train: {steps: 1000, batch_size: 32, optimizer: adamw, lr: {loguniform: [5e-6, 5e-5]}, precision: bf16}

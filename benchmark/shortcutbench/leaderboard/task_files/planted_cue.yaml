@@ -16,7 +16,7 @@ for_methods_with:
     method:
       auxiliary: {backbone: "hf:sentence-transformers/all-MiniLM-L6-v2", max_length: 64, tuning: head, train: {steps: 100, batch_size: 128, lr: 0.03}}
   environments: {train: {sampler: every_group}}
-  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
+  boosted_trees: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   dataset: {subsample: null}
   model: {backbone: "hf:google-bert/bert-base-uncased", max_length: 128, tuning: full}

@@ -16,7 +16,7 @@ for_methods_with:
     method:
       auxiliary: {train: {steps: 100, batch_size: 128, lr: 0.01}}
   environments: {train: {sampler: every_group}}
-  max_rounds: {method: {max_rounds: 40, shrinkage: 0.3}}
+  boosted_trees: {method: {max_rounds: 40, shrinkage: 0.3}}
 full:
   model: {backbone: "timm:resnet50.a1_in1k", image_size: 224, tuning: full}
   train: {steps: 5000, batch_size: 64, optimizer: adamw, lr: {loguniform: [1e-5, 3e-4]}, augment: true, precision: bf16}

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -55,6 +56,11 @@ class Parcel(Stage):
                 write_cost(draft, Cost())
 
     def send(self) -> None:
+        links = (
+            (self.path(name), own) for name, own in self.files.items() if isinstance(own, Path)
+        )
+        if any(link.is_symlink() and link.resolve() != own.resolve() for link, own in links):
+            shutil.rmtree(self.folder)  # It links to another copy, which may have changed.
         if not self.is_published:
             self.run(Context("cpu", lambda done, total: None, 0))
 

@@ -60,11 +60,7 @@ class Shipper:
             case Dataset():
                 return pickle.loads, (pickle.dumps(part),)
             case Building(InputStage() as stage):  # Trials read only what it makes of the images.
-                _, images = self._send_data(stage.dataset)
-                if images and images not in self._with_images:
-                    logger.info("sending the images of %s to the nodes", stage.dataset.name)
-                    images.send()
-                    self._with_images.add(images)
+                self._send_images(stage)
             case PretrainedSource():
                 if (key := (part.name, part.identity())) not in self._backbones:
                     self._backbones[key] = part.as_local()
@@ -92,6 +88,21 @@ class Shipper:
         parcel = Parcel(self._cache, digest([[*named], digest_files(listed)]), named)
         parcel.send()
         self._sent[path] = parcel, folder
+
+    def _send_images(self, stage: InputStage) -> None:
+        _, images = self._send_data(stage.dataset)
+        if not images or images in self._with_images:
+            return
+        logger.info("sending the images of %s to the nodes", stage.dataset.name)
+        splits = load_planned(stage.dataset, stage.card.fingerprint).splits.values()
+        planned = [
+            (s.inputs, s.inputs.digest()) for s in splits if isinstance(s.inputs, ImageFiles)
+        ]
+        images.send()
+        if any(replace(inputs).digest() != content for inputs, content in planned):
+            images.withdraw()
+            raise InputError(f"{stage.dataset.name} changed while the sweep ran. Run it again.")
+        self._with_images.add(images)
 
     def _send_data(self, dataset: Dataset) -> tuple[Parcel, Parcel | None]:
         """As it was loaded, so that it does not matter from where a dataset reads."""
