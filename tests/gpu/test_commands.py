@@ -24,7 +24,7 @@ resources: {{cpus: 1}}""")
 
 
 def test_the_doctors_trial_runs_in_both_precisions():
-    found = {finding.subject: finding for finding in Examination({}, {}, seconds=0)("cuda")}
+    found = {finding.subject: finding for finding in Examination({}, {}, {}, seconds=0)("cuda")}
     assert "FAILED" not in [finding.status for finding in found.values()]
     assert ("bf16" in found["trial"].observed) == (found["bf16"].status == "ok")
 

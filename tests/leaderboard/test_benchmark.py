@@ -170,7 +170,7 @@ def test_a_plugin_stands_in_the_track_of_all_that_its_search_may_read(board):
     changes = {"environments": {"train": {"sampler": "every_group"}}}
     file = write_task(for_methods_with=changes)
     asked = ("--method", "sometimes", "--method", "counting", "--method", "picky")
-    with pytest.raises(AssertionError, match="picky has no row on cue: .*too narrow"):
+    with pytest.raises(AssertionError, match=r"picky has no row on cue: .*too narrow"):
         board("--task", file, "--plugin", "odd.py", *asked)
     sheet, _ = board("--task", file, "--plugin", "odd.py", *asked[:4])
     rows = [row for row in sheet.index if row[1] != "erm"]
