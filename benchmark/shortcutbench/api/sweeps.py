@@ -3,27 +3,24 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from shortcutbench.api.in_memory import as_files
+from shortcutbench.api.launch import Launch
 from shortcutbench.api.progress import like_a_command
 from shortcutbench.config.reading import nested, read_mapping, read_sweep_file
 from shortcutbench.config.shipped import find_sweep
 from shortcutbench.config.sweep_file import sweep_of
 from shortcutbench.config.tree import Block, Location
-from shortcutbench.errors import InputError
 from shortcutbench.files import folder_at
 from shortcutbench.plugins.base import Plugin
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.trials import TrialState
-from shortcutbench.sweep import CHECKPOINT_SECONDS
 from shortcutbench.sweep.display import Display
-from shortcutbench.sweep.session import Session
-from shortcutbench.tracking.background import BackgroundMirror
-from shortcutbench.tracking.client import resolve_uri
 
 
 def run_sweep(
@@ -41,21 +38,15 @@ def run_sweep(
     `sweep` is a sweep file's content, its path, or a shipped sweep's name. `overrides` is `--set`:
     values by dotted path. Bad input raises `InputError`; a trial that fails only has that status.
     """
-    if inline and address:
-        raise InputError("inline runs here, and address on a cluster. Give one of them.")
     with like_a_command():
         if isinstance(sweep, Mapping):
             name, layers = "sweep", [_layer(sweep, "the sweep")]
         else:
             name, layers = Path(sweep).stem, [read_sweep_file(find_sweep(Path(sweep).expanduser()))]
         layers += [_layer(nested(*item), "overrides") for item in (overrides or {}).items()]
-        settings = sweep_of(layers, name)
-        folder = Path(out or Path("runs", settings.name))
-        uri = resolve_uri(tracking_uri)
-        session = Session(settings, folder, inline, address, CHECKPOINT_SECONDS)
-        with BackgroundMirror(uri, experiment or settings.name) as mirror:
-            done = session.run(Display(failure_level=logging.WARNING), mirror)
-    return read_trials(done.path)
+        launch = Launch(sweep_of(layers, name), out, inline, address, tracking_uri, experiment)
+        with launch.run(nullcontext(Display(failure_level=logging.WARNING))) as folder:
+            return read_trials(folder.path)
 
 
 def read_trials(folder: str | Path) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import typer
 
 from shortcutbench.cli.options import Address, Inline, PluginFiles
 from shortcutbench.cli.sweep import UNFINISHED
-from shortcutbench.errors import InputError
+from shortcutbench.sweep.placement import cluster_address
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +61,6 @@ def benchmark(
     from shortcutbench.report.tables.latex import to_latex
     from shortcutbench.report.tables.render import to_markdown
 
-    if inline and address:
-        raise InputError("--inline runs here, and --address on a cluster. Give one of them.")
     request = Benchmark(
         find_tasks(tasks or [], tier),
         methods or [],
@@ -72,7 +70,7 @@ def benchmark(
         retrain,
         save=stored is not None,
         inline=inline,
-        address=address,
+        address=cluster_address(inline, address),
     )
     board = request.run(lambda: open_display("benchmark"))
     tables = settings_tables(board) if settings else ranking_tables(board)

@@ -1,7 +1,6 @@
 """`bench sweep`."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,8 +13,6 @@ from shortcutbench.errors import InputError
 from shortcutbench.sweep import CHECKPOINT_SECONDS
 
 UNFINISHED = 1
-RAY_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-"""Set for a command that `ray job submit` started, which then uses that cluster."""
 
 logger = logging.getLogger(__name__)
 
@@ -48,36 +45,26 @@ def sweep(
     ] = False,
 ) -> None:
     """Run the trials that are missing, then print the table."""
+    from shortcutbench.api.launch import Launch
     from shortcutbench.config.sweep_file import read_sweep
-    from shortcutbench.tracking.client import resolve_uri
 
     settings = read_sweep(file, assignments or [])
-    uri = resolve_uri(tracking_uri)
-    if inline and address:
-        raise InputError("--inline runs here, and --address on a cluster. Give one of them.")
     if estimate and not dry_run:
         raise InputError("--estimate trains nothing. Add --dry-run.")
-    if not (inline or address) and RAY_JOB_VARIABLE in os.environ:
-        address = "auto"
+    launch = Launch(settings, out, inline, address, tracking_uri, experiment, checkpoint_every)
+    if dry_run:
+        print(launch.session.dry_run(estimate))
+        return
 
-    # Only after the checks above, which should not wait for torch to be imported.
     from shortcutbench.cli.progress import open_display
     from shortcutbench.report.build import build_tables
     from shortcutbench.report.tables.render import to_markdown
-    from shortcutbench.sweep.session import Session
-    from shortcutbench.tracking.background import BackgroundMirror
 
-    out = out or Path("runs", settings.name)
-    session = Session(settings, out, inline, address, checkpoint_every)
-    if dry_run:
-        print(session.dry_run(estimate))
-        return
-    with BackgroundMirror(uri, experiment or settings.name) as mirror:
-        with open_display() as display:
-            folder = session.run(display, mirror)
+    with launch.run(open_display()) as folder:
         print(to_markdown(build_tables([folder])), flush=True)
-    if mirror.route:
-        say_where(uri, mirror.route)
+    if launch.route:
+        say_where(launch.uri, launch.route)
+    out = launch.out
     expected = folder.expected_records()
     if unfinished := sum(record.status() != "finished" for record in expected):
         log = (folder.path if is_address(out) else out) / "trials" / "KEY" / "error.log"

@@ -46,7 +46,8 @@ class Contest:
         self, names: Iterable[str], planner: Planner
     ) -> tuple[list[Entrant], dict[str, str]]:
         """Those that belong in this track, and by name why others cannot run on the task."""
-        entrants, refusals = [], {}
+        entrants: list[Entrant] = []
+        refusals: dict[str, str] = {}
         for contender in (own for name in names for own in protocol().named(name)):
             try:
                 if self.track in contender.tracks and (own := self._entrant(contender, planner)):
