@@ -33,13 +33,9 @@ def test_the_results_page_links_to_each_committed_table(name):
     assert f"(../results/{name}/table.md)" in page("docs/results.md")
 
 
-def test_the_readme_and_the_advice_have_the_stored_leaderboards_figures():
+def test_the_readme_has_the_stored_leaderboards_first_rows():
     rewritten = run_path(ROOT / "docs/list_leaders.py")["rewritten"]
     assert rewritten(page("README.md")) == page("README.md"), "run `make leaderboard`"
-    stored = page("results/benchmark/leaderboard.md") + page("results/benchmark/tasks.md")
-    intervals = re.findall(r"[+-][\d.]+ \[.*?\]", page("docs/which-method.md"))
-    assert intervals
-    assert [interval for interval in intervals if interval not in stored] == []
 
 
 def test_the_manuals_task_file_has_valid_keys_and_every_key_is_described():
@@ -138,9 +134,10 @@ def test_the_example_sweeps_expand(name, section, trials):
 
 
 @pytest.mark.slow
-def test_each_interval_on_the_claims_page_comes_from_the_commands_above_it(bench, monkeypatch):
+@pytest.mark.parametrize("name", ["claims", "which-method"])
+def test_each_interval_comes_from_the_commands_above_it(bench, monkeypatch, name):
     monkeypatch.chdir(ROOT)
-    _, *parts = re.split(r"```sh\n(.*?)```", page("docs/claims.md"), flags=re.DOTALL)
+    _, *parts = re.split(r"```sh\n(.*?)```", page(f"docs/{name}.md"), flags=re.DOTALL)
     assert parts
     for commands, prose in zip(parts[::2], parts[1::2], strict=True):
         printed = "".join(bench(*shlex.split(line)[1:]).out for line in commands.splitlines())

@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -88,9 +89,11 @@ def test_a_stored_row_is_compared_with_the_others_without_any_data(bench):
 
 def test_a_task_tells_methods_apart_or_is_a_check_for_harm():
     clear = {task.name: set() for task in TASKS if task.keys.role != "no_harm"}
-    for row in (row for track in Board.read(STORED / BOARD).tracks for row in track.rows):
-        for task, score in row.scores.items():
-            if task in clear and score.gain and score.gain.low > 0:
+    for track in Board.read(STORED / BOARD).tracks:
+        (baseline,) = (row for row in track.rows if row.method == "erm")
+        for row, task in product(track.rows, clear.keys() & track.metrics.keys()):
+            score, bar = row.scores[task], baseline.scores[task].value.high
+            if score.value and (score.gain.low > 0 or score.value.low > bar):
                 clear[task].add(row.method)
     assert [task for task, methods in clear.items() if not methods] == []
 

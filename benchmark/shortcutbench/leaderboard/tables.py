@@ -129,7 +129,7 @@ def _notes(track: TrackBoard) -> Iterator[str]:
     if apart := [task for task in track.metrics if task not in track.counted]:
         yield f"The means leave out {', '.join(apart)}."
     if track.no_harm:
-        yield f"{', '.join(track.no_harm)} mainly checks that a method does no harm."
+        yield f"Mainly a check that a method does no harm: {', '.join(track.no_harm)}."
     if not all(row.means for row in track.rows):
         yield "A row that lacks a task has no mean, and is not ranked."
     if any(score.is_constant for _, _, score in scores):

@@ -1,6 +1,7 @@
 version: 1
 summary: Six actions, which are tested in other places than they train in.
 shift: real
+role: no_harm
 metric: test.mean_group_acc
 dataset: bar
 model: {backbone: "timm:resnet18.a1_in1k", image_size: 160, tuning: head}

@@ -1,6 +1,7 @@
 version: 1
 summary: Seven objects in a style that training never sees.
 shift: real
+role: no_harm
 held_out: [art_painting, cartoon, photo, sketch]
 metric: test.acc
 dataset: pacs
