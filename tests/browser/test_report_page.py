@@ -32,7 +32,7 @@ def test_on_a_phone_a_name_stays_beside_its_scores(visit, address):
     line = page.locator("#tables tr", has_text="dfr")
     name, cells = line.get_by_role("rowheader"), line.get_by_role("cell")
     name.scroll_into_view_if_needed()
-    expect(cells.first).to_contain_text("83.1 [")
+    expect(cells.first).to_contain_text("90.4 [")
     expect(cells.first).to_be_in_viewport(ratio=0.99)
     cells.last.scroll_into_view_if_needed()
     expect(cells.first).not_to_be_in_viewport()

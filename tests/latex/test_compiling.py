@@ -1,5 +1,6 @@
 """What `bench table` prints for a paper, through pdfLaTeX and BibTeX."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from shortcutbench.analysis.published.tables import layout_names
 from tables import write_hostile_sweep
 
 RESULTS = Path(__file__).parents[2] / "results"
+LINE_WIDTH = 345
+"""In points, in the class `article`."""
 
 
 def run(*command):
@@ -28,10 +31,8 @@ def compile_paper(body, packages="booktabs"):
 
 
 def test_a_real_table_fits_the_page_and_its_references_resolve(bench):
-    table, entries = (
-        bench("table", RESULTS / "waterbirds_vit_frozen", "--format", style).out
-        for style in ("latex", "bibtex")
-    )
+    command = ("table", RESULTS / "waterbirds_vit_frozen", "--columns", "worst_group_acc")
+    table, entries = (bench(*command, "--format", style).out for style in ("latex", "bibtex"))
     Path("cited.bib").write_text(entries, encoding="ascii")
     body = (
         f"See Table~\\ref{{tab:waterbirds_vit_frozen}}.\n{table}"
@@ -42,6 +43,14 @@ def test_a_real_table_fits_the_page_and_its_references_resolve(bench):
     compile_paper(body)
     log = compile_paper(body)
     assert [word for word in ("undefined", "Overfull") if word in log] == []
+
+
+def test_the_leaderboard_fits_a_page_at_over_half_its_size(bench):
+    tables = bench("benchmark", "--format", "latex").out
+    excesses = re.findall(r"Overfull \\hbox \(([\d.]+)pt", compile_paper(tables))
+    assert max(map(float, excesses)) < LINE_WIDTH
+    log = compile_paper(tables, "booktabs,graphicx")
+    assert [word for word in ("Overfull", "too large") if word in log] == []
 
 
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])

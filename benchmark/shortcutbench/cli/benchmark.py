@@ -55,7 +55,12 @@ def benchmark(
     """Print the leaderboard, after training only what is not stored."""
     from shortcutbench.cli.progress import open_display
     from shortcutbench.leaderboard.run import STORED, Benchmark
-    from shortcutbench.leaderboard.tables import ranking_tables, settings_tables, sheet
+    from shortcutbench.leaderboard.tables import (
+        paper_tables,
+        ranking_tables,
+        settings_tables,
+        sheet,
+    )
     from shortcutbench.leaderboard.tasks import find_tasks
     from shortcutbench.markup import csv_table
     from shortcutbench.report.tables.latex import to_latex
@@ -73,7 +78,8 @@ def benchmark(
         address=cluster_address(inline, address),
     )
     board = request.run(lambda: open_display("benchmark"))
-    tables = settings_tables(board) if settings else ranking_tables(board)
+    ranking = paper_tables if output_format == "latex" else ranking_tables
+    tables = settings_tables(board) if settings else ranking(board)
     if output_format == "csv":
         print(csv_table(sheet(board)))
     else:

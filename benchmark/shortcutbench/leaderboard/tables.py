@@ -23,6 +23,12 @@ def ranking_tables(board: Board) -> list[Table]:
     return [*map(_ranking, board.tracks), *filter(None, map(_comparisons, board.tracks))]
 
 
+def paper_tables(board: Board) -> list[Table]:
+    """The same, with each track's means apart from its scores, so that a page holds them."""
+    halves = (half for track in board.tracks for half in _halves(track))
+    return [*halves, *filter(None, map(_comparisons, board.tracks))]
+
+
 def settings_tables(board: Board) -> list[Table]:
     """What validation chose, with each task's score and gain."""
     return [*map(_settings, board.tracks)]
@@ -63,7 +69,24 @@ def _ranking(track: TrackBoard) -> Table:
     lines = [Line(row.method, [*_cells(row, track)]) for row in track.rows]
     metrics = ", ".join(f"{task} {metric}" for task, metric in track.metrics.items())
     caption = f"{TITLES[track.track]} (the track {track.track}). Test scores in percent: {metrics}."
-    return Table(caption, columns, lines, [*_notes(track)], title=TITLES[track.track])
+    notes = [*_notes_on_means(track), *_notes_on_scores(track)]
+    return Table(caption, columns, lines, notes, title=TITLES[track.track])
+
+
+def _halves(track: TrackBoard) -> tuple[Table, Table]:
+    whole = _ranking(track)
+    end = len(whole.columns) - 1
+    start = end - len(track.metrics)
+
+    def part(places: list[int], caption: str, notes: list[str]) -> Table:
+        lines = [Line(line.name, [line.cells[n] for n in places]) for line in whole.lines]
+        return Table(caption, [whole.columns[n] for n in places], lines, notes)
+
+    caption = f"{whole.title}: the means over tasks, in points."
+    return (
+        part([*range(start), end], caption, [*_notes_on_means(track)]),
+        part([0, *range(start, end)], whole.caption, [*_notes_on_scores(track)]),
+    )
 
 
 def _cells(row: Row, track: TrackBoard) -> Iterator[Cell]:
@@ -116,10 +139,7 @@ def _lead(lead: Interval | None) -> Cell:
     return Cell(signed(lead), bold=not lead.low <= 0 <= lead.high, numbers={"": lead.value})
 
 
-def _notes(track: TrackBoard) -> Iterator[str]:
-    scores = [(row, task, score) for row in track.rows for task, score in row.scores.items()]
-    if unrun := [t for t in track.metrics if not any(r.scores[t].value for r in track.rows)]:
-        yield f"Not run: {', '.join(unrun)}."
+def _notes_on_means(track: TrackBoard) -> Iterator[str]:
     if any(row.means for row in track.rows):
         yield (
             "The 95% intervals are over test examples and seeds, and hold for all rows at once. "
@@ -128,10 +148,16 @@ def _notes(track: TrackBoard) -> Iterator[str]:
         )
     if apart := [task for task in track.metrics if task not in track.counted]:
         yield f"The means leave out {', '.join(apart)}."
-    if track.no_harm:
-        yield f"Mainly a check that a method does no harm: {', '.join(track.no_harm)}."
     if not all(row.means for row in track.rows):
         yield "A row that lacks a task has no mean, and is not ranked."
+
+
+def _notes_on_scores(track: TrackBoard) -> Iterator[str]:
+    scores = [(row, task, score) for row in track.rows for task, score in row.scores.items()]
+    if unrun := [t for t in track.metrics if not any(r.scores[t].value for r in track.rows)]:
+        yield f"Not run: {', '.join(unrun)}."
+    if track.no_harm:
+        yield f"Mainly a check that a method does no harm: {', '.join(track.no_harm)}."
     if any(score.is_constant for _, _, score in scores):
         yield f"{MARK} beside a score: at least one seed gives every test example the same class."
     for row, task, score in scores:
