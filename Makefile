@@ -15,6 +15,9 @@ TO_PALETTE := import sys, PIL.Image as I; [I.open(f).convert("RGBA").quantize().
 demo: $(INSTALLED)
 	$(BIN)/bench sweep sweeps/cpt_c_grid.yaml
 
+# Two workers fill two cores, and more threads would only wait for each other.
+test test-slow: export OPENBLAS_NUM_THREADS = 1
+
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow'
 

@@ -118,8 +118,10 @@ class Predictions:
         """The sum of per-example values: over all examples, or for each code or group in `by`."""
         floats = np.full(self.labels.shape, values, np.float64)
         if by is None:
-            if self.resamples is not None and len(rows := floats.nonzero()[0]) < len(floats) / 4:
-                return floats[rows] @ self.counts[rows]
+            if self.resamples is not None:
+                rows = np.flatnonzero(floats != 0)  # A mask is searched far faster than floats.
+                if len(rows) < len(floats) / 4:
+                    return floats[rows] @ self.counts[rows]
             return floats @ self.counts
         if not isinstance(by, Groups):
             if self.resamples is None and by.min() >= 0:
