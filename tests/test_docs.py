@@ -34,7 +34,7 @@ def test_the_results_page_links_to_each_committed_table(name):
 
 
 def test_the_readme_has_the_stored_leaderboards_first_rows():
-    rewritten = run_path(ROOT / "docs/list_leaders.py")["rewritten"]
+    rewritten = run_path(str(ROOT / "docs/list_leaders.py"))["rewritten"]
     assert rewritten(page("README.md")) == page("README.md"), "run `make leaderboard`"
 
 
@@ -69,7 +69,7 @@ def test_the_manual_has_every_layout_and_its_examples_are_valid():
 def test_the_list_of_methods_is_what_the_registry_gives():
     manual, rewritten = (
         page("docs/methods.md"),
-        run_path(ROOT / "docs/list_methods.py")["rewritten"],
+        run_path(str(ROOT / "docs/list_methods.py"))["rewritten"],
     )
     without_rows = re.sub(r"^\| `\w+` \(\w+\) \|.*\n", "", manual, flags=re.MULTILINE)
     assert "| `erm` (ERM) |" not in without_rows

@@ -17,7 +17,7 @@ REMEDY = "run `python deploy/paper_needs.py`"
 
 @pytest.fixture(scope="module")
 def script():
-    return run_path(ROOT / "deploy" / "paper_needs.py")
+    return run_path(str(ROOT / "deploy" / "paper_needs.py"))
 
 
 @pytest.mark.parametrize("name", FILES)

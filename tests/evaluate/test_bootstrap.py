@@ -14,7 +14,7 @@ from shortcutbench.evaluate.metrics import registered_metrics
 from shortcutbench.evaluate.predictions import Groups, Predictions
 from tables import metrics_of, predictions_of
 
-SIMULATION = runpy.run_path(Path(__file__).parents[2] / "speed" / "interval_coverage.py")
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "speed" / "interval_coverage.py"))
 simulate, WORLDS = SIMULATION["simulate"], list(SIMULATION["WORLDS"].values())
 TRAIN_SIZES = {"a": 5, "b": 2, "c": 1}
 
