@@ -18,6 +18,7 @@ import pytest
 from mlflow import MlflowClient
 
 from processes import environment, family, free_port, kill, wait_until
+from shortcutbench.sweep.combining import MIN_PACK
 from shortcutbench.tracking.client import OFFLINE
 
 KILLS = int(os.environ.get("FAULT_KILLS", "4"))
@@ -75,9 +76,15 @@ def test_no_fault_loses_or_repeats_a_finished_trial(server, start_bench, sweep, 
     rng = random.Random(SEED)
     victims = [["driver", "worker", "worker by SIGTERM"][n % 3] for n in range(KILLS)]
     rng.shuffle(victims)
+    # The seeds of a batch size form a pack, but with micro-batches each trains alone.
     file = sweep_file(f"""method: {{name: sample_paced, brake: brake}}
-train: {{steps: {STEPS}, lr: 0.05, schedule: cosine}}
-seeds: {list(range(4 * KILLS))}""")
+train:
+  steps: {STEPS}
+  lr: 0.05
+  schedule: cosine
+  batch_size: {{grid: {list(range(16, 16 + max(2, KILLS // 2)))}}}
+  micro_batch_size: {{grid: [null, 8]}}
+seeds: {list(range(MIN_PACK))}""")
     straight = sweep(file, "--out", "straight", name="straight")
     Path("brake").touch()
     log = Path("driver.log").open("a")  # noqa: SIM115

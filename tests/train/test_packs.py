@@ -219,6 +219,29 @@ def test_an_interrupted_pack_forms_again_when_the_others_are_done(sweep_file):
     assert {record.result().resumed_from_step for record in again.work.records} == {3}
 
 
+@pytest.mark.parametrize("ended", [1, 5])
+def test_a_pack_that_is_killed_between_its_records_ends_as_an_undisturbed_one(
+    sweep, sweep_file, ended
+):
+    def end(record, result, end=Record.end):
+        if len(written := [*Path("runs").rglob("result.json")]) == ended:
+            stamps.update({path: path.stat().st_mtime_ns for path in written})
+            raise KeyboardInterrupt
+        end(record, result)
+
+    file, stamps = sweep_file(f"method: group_dro\nseeds: {[*range(6)]}"), {}
+    sweep(file, "--out", "straight")
+    with patch.object(Record, "end", end):
+        assert sweep(file, "--checkpoint-every", 0).code
+    assert sweep(file).code == 0
+    trials, straight = map(read_trials, ("runs/tiny", "straight"))
+    assert [*trials.resumed_from_step] == [0] * ended + [6] * (6 - ended)
+    assert [*trials.pack_size] == [6] * 6
+    assert [*trials["test.loss"]] == [*straight["test.loss"]]
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+    assert not [*Path("runs").rglob("*checkpoint.safetensors")]
+
+
 def test_a_pack_runs_on_the_groups_that_a_source_really_gave(planned):
     source = "cpt\ngroups: {name: george, train: {lr: 0.01, weight_decay: 0}}"
     trials = planned(source, seeds=[0])

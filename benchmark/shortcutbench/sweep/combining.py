@@ -1,13 +1,14 @@
 """Trials that can share a run become one job."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import ceil, inf
+from types import MappingProxyType
 
 from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
-from shortcutbench.sweep.recording import Recording
+from shortcutbench.sweep.recording import Member, Recording
 from shortcutbench.train.checkpoint import pack_members
 from shortcutbench.train.packs.fitness import pack_key
 
@@ -21,14 +22,20 @@ NARROW = 128
 """Of vectors up to this width, a batch for each trial costs less than a further pack does."""
 
 
-def combine(jobs: Sequence[Job], places: Callable[[ResourceRequest], int]) -> list[Job]:
-    alike: dict[tuple[Hashable, ResourceRequest], list[Job]] = defaultdict(list)
+def combine(
+    jobs: Sequence[Job],
+    places: Callable[[ResourceRequest], int],
+    settled: Mapping[str, Member] = MappingProxyType({}),
+) -> list[Job]:
+    """`settled` holds the sweep's trials that need no job, by key."""
+    alike: dict[tuple[Hashable, str, ResourceRequest], list[Job]] = defaultdict(list)
     for job in jobs:
-        alike[_shared_key(job) or job.key, job.request].append(job)
+        shared = _shared_key(job)
+        alike[shared, "" if shared else job.key, job.request].append(job)
     combined: list[Job] = []
-    for (_, request), members in alike.items():
-        if members[1:] and not _work(members[0]).trials[0].variants:
-            combined += map(_joined, _packs(members, places(request) // len(alike)))
+    for (shared, _, request), members in alike.items():
+        if shared and not _work(members[0]).trials[0].variants:
+            combined += _packs(members, places(request) // len(alike), settled)
         else:
             combined.append(_joined(members))
     return combined
@@ -43,14 +50,16 @@ def _shared_key(job: Job) -> Hashable | None:
     return None if job.is_prunable or record.has_own_checkpoint() else pack_key(trial)
 
 
-def _packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
+def _packs(jobs: list[Job], places: int, settled: Mapping[str, Member]) -> Iterator[Job]:
     """A pack that was interrupted forms again, since only its own members can resume it."""
     waiting = {job.key: job for job in jobs}
     for path in (path for job in jobs for path in _work(job).records[0].checkpoints()):
-        if (keys := pack_members(path)) and waiting.keys() >= {*keys}:
-            yield [waiting.pop(key) for key in keys]
+        keys = pack_members(path)
+        if waiting.keys() & keys and all(key in waiting or key in settled for key in keys):
+            members = [settled.get(key) or _member(waiting[key]) for key in keys]
+            yield _joined([waiting.pop(key) for key in keys if key in waiting], members)
     if waiting:
-        yield from _new_packs([*waiting.values()], places)
+        yield from map(_joined, _new_packs([*waiting.values()], places))
 
 
 def _new_packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
@@ -67,16 +76,23 @@ def _new_packs(jobs: list[Job], places: int) -> Iterator[list[Job]]:
         yield from (pool[start::count] for start in range(count))
 
 
-def _joined(jobs: list[Job]) -> Job:
-    if len(jobs) == 1:
+def _joined(jobs: list[Job], members: Sequence[Member] = ()) -> Job:
+    """`members` are those of the run, if it has more than the jobs' own."""
+    if len(jobs) == 1 and not members:
         return jobs[0]
-    trials = (*(_work(job).trials[0] for job in jobs),)
-    work = Recording(trials, (*(_work(job).records[0] for job in jobs),))
-    others = f"{len(jobs) - 1} more {'variants' if trials[0].variants else 'in its pack'}"
-    members = {job.key: job.label for job in jobs}
-    label = f"{jobs[0].label}, and {others}"
-    steps = jobs[0].light_steps * (PACK_COST + len(jobs) / MIN_PACK)
-    return replace(jobs[0], label=label, work=work, members=members, light_steps=steps)
+    trials, records = zip(*(members or map(_member, jobs)), strict=True)
+    others = f"{len(trials) - 1} more {'variants' if trials[0].variants else 'in its pack'}"
+    return replace(
+        jobs[0],
+        label=f"{jobs[0].label}, and {others}",
+        work=Recording(trials, records),
+        members={job.key: job.label for job in jobs},
+        light_steps=jobs[0].light_steps * (PACK_COST + len(trials) / MIN_PACK),
+    )
+
+
+def _member(job: Job) -> Member:
+    return _work(job).trials[0], _work(job).records[0]
 
 
 def _work(job: Job) -> Recording:

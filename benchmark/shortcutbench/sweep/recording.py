@@ -1,7 +1,7 @@
 """Run a trial and write its record."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
@@ -141,25 +141,28 @@ class Recording:
                 claims.enter_context(without_draft_locks(record.folder))
             # Another command may have settled some meanwhile, or a lost node begun them.
             _for_each(Record.synchronize, self.records)
-            pairs = zip(self.trials, self.records, strict=True)
-            left = [(trial, record) for trial, record in pairs if is_due(trial, record)]
+            members = [*zip(self.trials, self.records, strict=True)]
+            left = [member for member in members if is_due(*member)]
             for stage in {s.key: s for trial, _ in left for s in stages_of(trial)}.values():
                 stage.require()
             if left and self.twin and _reselect(*left[0], self.twin, context):
                 left[0][1].publish()
                 return
-            for part in _fitting(left, context.device):
-                trials, records = zip(*part, strict=True)
-                keep = partial(keep_weights, {record.info.key: record for record in records})
-                share = partial(_publish_checkpoint, records)
+            # Those that have ended run along, since a smaller pack would round differently.
+            resumes = left and _can_resume(self.trials, self.records, context.device)
+            keys = {trial.key for trial, _ in left}
+            for part in [members] if resumes else _fitting(left, context.device):
+                due = {trial.key: record for trial, record in part if trial.key in keys}
+                keep = partial(keep_weights, due)
+                share = partial(_publish_checkpoint, [*due.values()])
                 own = replace(context, cost=Cost(), on_weights=keep, on_checkpoint=share)
                 try:
-                    _record(trials, records, own)
+                    _record(part, due, own)
                 except Exception:
                     with suppress(StoreError):  # The command adds the cause to their histories.
                         share()
                     raise
-                _for_each(Record.publish, records)
+                _for_each(Record.publish, [*due.values()])
 
 
 def _for_each(request: Callable[[Record], None], records: Sequence[Record]) -> None:
@@ -205,20 +208,24 @@ def _checkpoint(trials: Sequence[Trial], records: Sequence[Record]) -> Path:
     return records[-1].folder / f"{shared}{CHECKPOINT}"
 
 
-def _record(trials: Sequence[Trial], records: Sequence[Record], context: Context) -> None:
-    checkpoint = _checkpoint(trials, records)
-    resumes = can_resume(checkpoint, context.device) and _began_together(records)
+def _record(members: list[Member], due: Mapping[str, Record], context: Context) -> None:
+    """All the members run, but only the records that are `due` are written."""
+    trials, records = zip(*members, strict=True)
+    resumes = _can_resume(trials, records, context.device)
     own = provenance(context.device, trials[0].card.fingerprint)
-    began = [record.begin(own, resumes) for record in records]
+    began = {key: record.begin(own, resumes) for key, record in due.items()}
     # Other thread counts round differently, so a resumed trial keeps its own.
-    torch.set_num_threads(began[0].threads)
+    torch.set_num_threads(next(iter(began.values())).threads)
+    writers = [due[t.key].history_writer() if t.key in due else lambda *_: None for t in trials]
     with context.cost.measuring(context.device):
-        outcomes = run_trials(trials, context, checkpoint, [r.history_writer() for r in records])
+        outcomes = run_trials(trials, context, _checkpoint(trials, records), writers)
     # Each variant needs the whole run, whereas a pack's trials divide theirs.
     cost = replace(context.cost)
     pack_size = 1 if trials[0].variants else len(trials)
     cost.seconds /= pack_size
-    for trial, record, outcome, start in zip(trials, records, outcomes, began, strict=True):
+    for trial, record, outcome in zip(trials, records, outcomes, strict=True):
+        if not (start := began.get(trial.key)):
+            continue
         if isinstance(outcome, DivergedError):
             record.end_badly("diverged", str(outcome), summarize(outcome))
             continue
@@ -231,10 +238,12 @@ def _record(trials: Sequence[Trial], records: Sequence[Record], context: Context
         record.end(_result(outcome, trial).model_copy(update=costs))
 
 
-def _began_together(records: Sequence[Record]) -> bool:
-    """One that has since begun again in another pack lacks the history up to their checkpoint."""
+def _can_resume(trials: Sequence[Trial], records: Sequence[Record], device: str) -> bool:
+    if not can_resume(_checkpoint(trials, records), device):
+        return False
     if any(record.damaged_file() for record in records):
         return False
+    # One that has since begun again in another pack lacks the history up to their checkpoint.
     starts = {own and own.started for own in map(Record.provenance, records)}
     return len(starts) == 1
 

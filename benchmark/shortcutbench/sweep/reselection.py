@@ -24,8 +24,9 @@ def keep_weights(
     records: Mapping[str, Record], key: str, step: int, weights: dict[str, Tensor]
 ) -> None:
     """Not atomically, which would slow small trials down. A torn file only costs a training run."""
-    (path := records[key].evaluated_weights(step)).parent.mkdir(exist_ok=True)
-    save_file({name: tensor.contiguous() for name, tensor in weights.items()}, path)
+    if record := records.get(key):
+        (path := record.evaluated_weights(step)).parent.mkdir(exist_ok=True)
+        save_file({name: tensor.contiguous() for name, tensor in weights.items()}, path)
 
 
 def find_twins(folder: SweepFolder, missing: Iterable[str]) -> dict[str, Record]:

@@ -127,7 +127,8 @@ class Runner:
             else:
                 ready.append(job)
         if ready:
-            self._backend.execute(combine(ready, self._backend.places), self)
+            combined = combine(ready, self._backend.places, self._schedule.settled)
+            self._backend.execute(combined, self)
         if alone := [job for job in ready if job.key in self._unpacked]:
             self._unpacked.clear()
             self._backend.execute(alone, self)

@@ -15,7 +15,7 @@ from shortcutbench.records.naming.labels import trial_names
 from shortcutbench.stage import Stage
 from shortcutbench.sweep.jobs import Building, Job
 from shortcutbench.sweep.plan import Plan
-from shortcutbench.sweep.recording import Recording
+from shortcutbench.sweep.recording import Member, Recording
 from shortcutbench.sweep.reselection import find_twins
 from shortcutbench.sweep.upkeep import is_due
 from shortcutbench.train.packs.fitness import has_light_steps
@@ -34,6 +34,8 @@ class Schedule:
     """The stages that need no other. They read every image, and so find the bad ones."""
     later_stages: list[list[Job]]
     trials: list[Job]
+    settled: dict[str, Member]
+    """By key, the trials that need no job."""
     needs: dict[str, list[str]]
     """By job key, the keys of the stages that must be done first."""
     names: dict[str, str]
@@ -111,7 +113,8 @@ def schedule(
             job = replace(job, light_steps=_light_steps(trial))
         trials.append(job)
     all_stages = sorted((stage for stage, _ in stages.values()), key=_depth)
-    return Schedule(waves[0], waves[1:], trials, needs, names, all_stages)
+    settled = {k: (plan.trials[k], record) for k, record in expected.items() if k not in unsettled}
+    return Schedule(waves[0], waves[1:], trials, settled, needs, names, all_stages)
 
 
 def _light_steps(trial: Trial) -> float:
