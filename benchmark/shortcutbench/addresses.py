@@ -7,6 +7,7 @@ which the folder's path spells out.
 import hashlib
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +19,9 @@ SCHEMES = ("s3", "gs")
 ADDRESS = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/+(.*)", re.DOTALL)
 """As a `Path`, an address has lost a slash."""
 BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*")
+
+_resolved = cache(Path.resolve)
+"""Every file of a working folder asks for the root."""
 
 
 def is_address(location: str | Path) -> bool:
@@ -38,7 +42,7 @@ def s3_endpoint() -> str | None:
 
 def working_root() -> Path:
     own = os.environ.get(LOCAL_CACHE) or platformdirs.user_cache_path("shortcutbench")
-    return Path(os.path.expanduser(own), "stores").resolve()  # noqa: PTH111
+    return _resolved(Path(os.path.expanduser(own), "stores").absolute())  # noqa: PTH111
 
 
 def working_folder(address: str | Path) -> Path:

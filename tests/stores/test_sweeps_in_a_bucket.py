@@ -96,6 +96,18 @@ def test_a_machine_with_an_empty_disk_trains_nothing_and_reads_all(store, sweep,
     assert not any(SECRET.encode() in content for content in everything)
 
 
+def test_small_weights_are_unpacked_when_read_and_outlast_an_amendment(store, sweep, bench):
+    assert sweep(write_table_sweep(), "--out", store.out).code == 0
+    store.move_to("second")
+    assert bench("table", store.out).code == 0
+    (trial,) = (working_folder(store.out) / "trials").iterdir()
+    assert not (trial / "weights").exists()
+    folders.publish(trial, is_finished=True, amends=True)
+    store.move_to("third")
+    assert bench("export", store.out).code == 0
+    assert not store.fetched("weights")
+
+
 def test_a_search_goes_on_from_another_machine(store, sweep):
     train = {"lr": {"loguniform": [1e-3, 1]}}
     file = write_table_sweep(train=train, seeds=[0, 1], search={"draws": 3, "seeds": 1})

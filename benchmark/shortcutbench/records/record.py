@@ -203,10 +203,11 @@ def refresh_records(paths: Iterable[Path], listing: Mapping[str, str] | None = N
         folder.mkdir(parents=True, exist_ok=True)
         # A trial that runs on this machine is newer than anything published.
         with suppress(Timeout), FileLock(folder / LOCK, timeout=1):
-            if not (folders.awaits_publishing(folder) and _has_settled(folder)):
+            if not (_has_settled(folder) and folders.awaits_publishing(folder)):
                 folders.refresh(folder, RESULT, listing)
 
-    concurrently(refresh, filter(Remote.of, paths))
+    stale = (path for path in paths if not (listing and folders.is_current(path, listing)))
+    concurrently(refresh, filter(Remote.of, stale))
 
 
 def publish_leftovers(records: Iterable[Record]) -> None:

@@ -9,6 +9,7 @@ hides finished work.
 import io
 import logging
 import shutil
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -24,11 +25,15 @@ from shortcutbench.stores.objects import Remote, concurrently
 
 FINISHED, UNFINISHED = "", ".unfinished"
 INDEX = ".published.json"
+ARCHIVE = ".published.zip"
+"""A working folder keeps the archive, whose subfolders are unpacked only when they are read."""
 SMALL_BYTES = 2**16
 ALWAYS_SMALL = (".json", ".jsonl", ".log")
 """These say what state the work is in."""
 
 logger = logging.getLogger(__name__)
+_unpacking = threading.Lock()
+"""Threads that all write small files spend most of their time in passing the GIL around."""
 
 
 class Index(BaseModel):
@@ -54,11 +59,22 @@ class Index(BaseModel):
         (draft := folder / f"{INDEX}.{uuid4().hex}").write_text(self.model_dump_json())
         draft.replace(folder / INDEX)
 
+    @property
+    def subfolders(self) -> set[str]:
+        """The small ones."""
+        return {name.partition("/")[0] for name in self.small if "/" in name}
+
+    def without(self, entry: str) -> Self:
+        small = {name: size for name, size in self.small.items() if name.split("/")[0] != entry}
+        large = {name: attempt for name, attempt in self.large.items() if name != entry}
+        return self.model_copy(update={"small": small, "large": large})
+
     def matches(self, folder: Path) -> bool:
         """Unfinished work may have gone on since."""
         with suppress(OSError):
             sizes = self.small.items() if self.state == FINISHED else ()
-            return all((folder / name).stat().st_size == size for name, size in sizes)
+            files = ((folder / name, size) for name, size in sizes if "/" not in name)
+            return all(file.stat().st_size == size for file, size in files)
         return False
 
 
@@ -68,6 +84,8 @@ def publish(folder: Path, is_finished: bool, amends: bool = False, is_patient: b
         return
     earlier = Index.read(folder)
     index = Index(attempt=uuid4().hex[:12], state=FINISHED if is_finished else UNFINISHED)
+    for name in earlier.subfolders if earlier else ():
+        fetch(folder, name)
     if amends and earlier and earlier.state == index.state:
         index.large = dict(earlier.large)
     entries = {own.name: _files(own) for own in _entries(folder) if own.name not in index.large}
@@ -83,14 +101,15 @@ def publish(folder: Path, is_finished: bool, amends: bool = False, is_patient: b
     _archive(folder, small, index, content := io.BytesIO())
     (remote + f"{index.state}.zip").write(content.getvalue())
     index.write(folder)
+    (folder / ARCHIVE).unlink(missing_ok=True)
     if earlier and earlier.state == UNFINISHED:
         _withdraw_unfinished(remote, kept=index)
 
 
 def refresh(folder: Path, last: str = "", listing: Mapping[str, str] | None = None) -> None:
-    """Give the folder the small entries that are published. The entry `last` appears last.
+    """Give the folder the small files that are published. The entry `last` appears last.
 
-    `listing` is that of its parent, which spares the requests for what has not changed.
+    `listing` is that of its parent, which spares the requests for what is not there.
     """
     if not (remote := Remote.of(folder)):
         return
@@ -100,18 +119,16 @@ def refresh(folder: Path, last: str = "", listing: Mapping[str, str] | None = No
         if listing is not None and marker.name not in listing:
             continue
         version = listing[marker.name] if listing else ""
-        if own and version and (own.state, own.version) == (state, version) and own.matches(folder):
-            return
         if not (content := marker.read()):
             continue
         try:
-            with ZipFile(io.BytesIO(content)) as archive:
+            with _unpacking, ZipFile(io.BytesIO(content)) as archive:
                 index = Index.model_validate_json(archive.read(INDEX))
                 index.version = version
                 if own and own.attempt == index.attempt and own.matches(folder):
                     index.write(folder)
                 else:
-                    _replace(folder, archive, index, last)
+                    _replace(folder, archive, content, index, last)
         except (BadZipFile, KeyError, ValidationError):
             logger.warning("%s is damaged, and counts as missing.", marker.address)
             continue
@@ -120,6 +137,14 @@ def refresh(folder: Path, last: str = "", listing: Mapping[str, str] | None = No
         refresh(folder, last)
     elif own:  # Someone has deleted it, so that it is done again.
         _clear(folder, last)
+
+
+def is_current(folder: Path, listing: Mapping[str, str]) -> bool:
+    """Whether it holds what its parent's listing shows, so that it needs no refresh."""
+    markers = ((state, f"{folder.name}{state}.zip") for state in (FINISHED, UNFINISHED))
+    listed = next(((state, listing[name]) for state, name in markers if name in listing), None)
+    own = Index.read(folder)
+    return bool(own and (own.state, own.version) == listed and own.matches(folder))
 
 
 def published_names(listing: Iterable[str]) -> set[str]:
@@ -133,16 +158,17 @@ def fetch(folder: Path, name: str) -> Path:
     path = folder / name
     if path.exists() or not (remote := Remote.of(folder)):
         return path
-    if (index := Index.read(folder)) and name in index.large:
-        with scratch_folder(folder) as scratch, suppress(BadZipFile):
-            if _entry(remote, index, name).download(scratch / ".zip"):
-                with ZipFile(scratch / ".zip") as archive:
-                    archive.extractall(scratch)
-                with suppress(OSError):  # Another process has been quicker.
-                    (scratch / name).rename(path)
+    if (index := Index.read(folder)) and name in {*index.large, *index.subfolders}:
+        with scratch_folder(folder) as scratch, suppress(BadZipFile, FileNotFoundError):
+            source = scratch / ".zip" if name in index.large else folder / ARCHIVE
+            if name in index.large:
+                _entry(remote, index, name).download(source)
+            with ZipFile(source) as archive:
+                archive.extractall(scratch)
+            with suppress(OSError):  # Another process has been quicker.
+                (scratch / name).rename(path)
         if not path.exists():  # So that it counts as damaged, and is made again.
-            del index.large[name]
-            index.write(folder)
+            index.without(name).write(folder)
     return path
 
 
@@ -152,20 +178,22 @@ def fetch_all(folder: Path) -> None:
 
 def unfetched(folder: Path) -> list[str]:
     index = Index.read(folder) if Remote.of(folder) else None
-    return [name for name in (index.large if index else ()) if not (folder / name).exists()]
+    names = [*index.large, *index.subfolders] if index else []
+    return [name for name in names if not (folder / name).exists()]
 
 
 def awaits_publishing(folder: Path) -> bool:
     """Of work that is finished on this machine."""
-    index = Remote.of(folder) and Index.read(folder)
-    return bool(Remote.of(folder)) and not (index and index.state == FINISHED)
+    if not Remote.of(folder):
+        return False
+    return not ((index := Index.read(folder)) and index.state == FINISHED)
 
 
 def begin_anew(folder: Path) -> None:
     """From now on, only what is on this machine belongs to the folder."""
     if Remote.of(folder) and (index := Index.read(folder)):
         if index.state == UNFINISHED:
-            index.model_copy(update={"large": {}}).write(folder)
+            index.model_copy(update={"small": {}, "large": {}}).write(folder)
         else:
             (folder / INDEX).unlink()
 
@@ -206,13 +234,15 @@ def _archive(folder: Path, files: Iterable[Path], index: Index | None, stream: I
             archive.writestr(INDEX, index.model_dump_json())
 
 
-def _replace(folder: Path, archive: ZipFile, index: Index, last: str) -> None:
+def _replace(folder: Path, archive: ZipFile, content: bytes, index: Index, last: str) -> None:
     """`last` never stands without the index, or it would pass for work of this machine."""
     names = archive.namelist()
     ending = archive.read(last) if last in names else None
     _clear(folder, last)
     folder.mkdir(parents=True, exist_ok=True)
-    archive.extractall(folder, [name for name in names if name not in (INDEX, last)])
+    archive.extractall(folder, {name for name in names if "/" not in name} - {INDEX, last})
+    if index.subfolders:
+        (folder / ARCHIVE).write_bytes(content)
     index.write(folder)
     if ending is not None:
         (draft := folder / f".{last}.fetched").write_bytes(ending)
@@ -222,4 +252,5 @@ def _replace(folder: Path, archive: ZipFile, index: Index, last: str) -> None:
 def _clear(folder: Path, last: str) -> None:
     for entry in sorted(_entries(folder), key=lambda own: own.name != last):
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-    (folder / INDEX).unlink(missing_ok=True)
+    for name in (INDEX, ARCHIVE):
+        (folder / name).unlink(missing_ok=True)
