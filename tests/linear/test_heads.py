@@ -33,6 +33,29 @@ def test_equal_weights_drop_the_shortcut(monkeypatch, classes, rows):
     assert natural + 0.1 < equal > 0.75
 
 
+def test_a_margin_is_chosen_where_small_groups_are_memorised():
+    def draw(count, agreement, seed):
+        features, *truth = shortcut_features(count, agreement=agreement, seed=seed)
+        noise = torch.randn(count, 400, generator=torch.Generator().manual_seed(seed))
+        return torch.cat([features, noise], dim=1), *truth
+
+    (features, labels, contexts), (new, *truth) = draw(800, 0.95, 0), draw(6000, 0.5, 1)
+    plain, chosen = (fitted(features, labels, 2 * labels + contexts, margin=m) for m in (0, None))
+    scores = [
+        worst_group(head_logits(h.parameters, new).argmax(0), *truth) for h in (plain, chosen)
+    ]
+    assert (plain.margin, chosen.margin > 0) == (0, True)
+    assert scores[1] > scores[0] + 0.02
+
+
+@pytest.mark.parametrize("options", [{"balance": 0.5}, {"penalty": 0.1}])
+def test_no_margin_is_chosen_for_unequal_weights_or_a_given_penalty(options):
+    features, labels, contexts = shortcut_features(400)
+    problem = features, labels, 2 * labels + contexts
+    assert fitted(*problem, **options).margin == 0
+    assert fitted(*problem, **options, margin=0.3).margin == 0.3
+
+
 def test_the_units_of_the_features_do_not_matter():
     features, labels, contexts = shortcut_features(400)
     plain, scaled = (

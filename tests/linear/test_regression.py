@@ -24,6 +24,21 @@ def test_a_worked_case():
     assert heads[0, 0].diff(dim=0)[0] == pytest.approx([math.log(6), -math.log(3)], abs=5e-3)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_worked_case_with_a_margin(classes):
+    """Both values of x have one example of each class. Only the very last one has a margin."""
+    features = torch.tensor([0.0, 1]).repeat_interleave(classes)[:, None]
+    labels, weights = torch.arange(classes).repeat(2), torch.ones(1, 2 * classes)
+    margins = torch.zeros(2 * classes)
+    margins[-1] = 1.5
+    head = solve_linear(features, labels, classes, weights, [1e-7], margins=margins)[0, 0]
+    logits = head_logits(head, torch.tensor([[0.0], [1]]))
+    # With u = exp(lead), it solves (K - 1) u / (u + K - 1) = (K - 1) / (u exp(-1.5) + K - 1).
+    rest, shrunk = classes - 1, math.exp(-1.5)
+    u = max(np.roots([shrunk, rest - 1, -rest]))
+    assert (logits[-1] - logits[0]).tolist() == pytest.approx([0, math.log(u)], abs=5e-3)
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("l1", [False, True])
 def test_every_fit_of_a_batch_is_scikit_learns(classes, l1):

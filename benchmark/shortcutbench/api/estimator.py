@@ -34,8 +34,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The method `logistic`: a linear classifier in which every group weighs alike.
 
     The groups are each class with each attribute. Without attributes, `context` infers them, unless
-    `groups` is "classes". `balance` and `penalty` are those of `logistic`: a balance of 0 is ERM.
-    By default, columns are standardised only if their scales differ widely.
+    `groups` is "classes". `balance`, `penalty` and `margin` are those of `logistic`: a balance of 0
+    is ERM. By default, columns are standardised only if their scales differ widely.
 
     After `fit`, `groups_` has each training row's group, as an index into `group_names_`. `coef_`
     and `intercept_` act on the columns of X, or on their encoding if `encoder_` is not None.
@@ -47,12 +47,14 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: Literal["auto", "classes"] = "auto",
         balance: float = 1.0,
         penalty: float | None = None,
+        margin: float | None = None,
         standardize: bool | Literal["auto"] = "auto",
         random_state: Any = 0,
     ) -> None:
         self.groups = groups
         self.balance = balance
         self.penalty = penalty
+        self.margin = margin
         self.standardize = standardize
         self.random_state = random_state
 
@@ -88,12 +90,12 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if attributes is not None:
             self._warn_of_small_groups()
         shares, classes = group_shares(groups, self.balance), len(self.classes_)
-        rng = np.random.default_rng(seed)
-        head = fit_head(features, labels, classes, groups, shares, rng, clusters, self.penalty)
+        rng, given = np.random.default_rng(seed), (self.penalty, self.margin)
+        head = fit_head(features, labels, classes, groups, shares, rng, clusters, *given)
         parameters = moments.on_raw_features(head.parameters.double()).numpy()
         parameters = np.diff(parameters, axis=0) if classes == 2 else parameters
         self.coef_, self.intercept_ = parameters[:, :-1], parameters[:, -1]
-        self.penalty_ = head.penalty
+        self.penalty_, self.margin_ = head.penalty, head.margin
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
@@ -111,7 +113,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[answers]
 
     def _check_parameters(self) -> None:
-        balance, penalty = self.balance, self.penalty
+        balance, penalty, margin = self.balance, self.penalty, self.margin
         for name, is_valid, wanted in (
             ("groups", self.groups in ("auto", "classes"), "'auto' or 'classes'"),
             ("balance", isinstance(balance, Real) and 0 <= balance <= 2, "a number from 0 to 2"),
@@ -119,6 +121,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "penalty",
                 penalty is None or (isinstance(penalty, Real) and 0 < penalty < np.inf),
                 "a positive number or None",
+            ),
+            (
+                "margin",
+                margin is None or (isinstance(margin, Real) and 0 <= margin < np.inf),
+                "a number from 0, or None",
             ),
             ("standardize", self.standardize in ("auto", True, False), "'auto', True or False"),
         ):

@@ -84,7 +84,8 @@ def _class_remains(
     But a head then gets them right only as often as it gets the others wrong.
     """
     groups = 2 * labels + hard
-    head = fit_head(features, labels, classes, groups, group_shares(groups, 1), rng, clusters)
+    shares = group_shares(groups, 1)
+    head = fit_head(features, labels, classes, groups, shares, rng, clusters, margin=0)
     if head.accuracies is None:
         return False
     easy, others = (head.accuracies[start::2].nanmean() for start in (0, 1))

@@ -1,6 +1,7 @@
-"""A linear head in which each group has a given weight, and which chooses its own penalty."""
+"""A linear head with a given weight for each group, which chooses its own penalty and margin."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ FOLDS = 5
 LOGIT_VARIANCES = np.logspace(-1, 3, 9)
 """A penalty is a prior on the head. The path is set by the variance that this gives a logit, so it
 suits features of any scale."""
+MARGINS = (0.0, 0.25, 0.5, 1.0)
+"""They are tried in turn, for as long as each does better than the last."""
 CROSS_VALIDATED_ROWS = 30_000
 ENOUGH_HELD_OUT = 500
 """Once every group has had so many examples held out, the other folds are skipped."""
@@ -31,6 +34,7 @@ class Head(NamedTuple):
     penalty: float
     accuracies: Tensor | None
     """Each group's in cross-validation, if there was any. NaN for a group with no example."""
+    margin: float = 0.0
 
 
 def group_shares(groups: Tensor, balance: float) -> Tensor:
@@ -50,21 +54,35 @@ def fit_head(
     rng: np.random.Generator,
     clusters: Tensor | None = None,
     penalty: float | None = None,
+    margin: float | None = None,
 ) -> Head:
     """Minimise the groups' mean cross-entropies, weighed by `shares`, plus penalty * |W|^2 / 2.
 
+    A head fits a small group better than it will predict it, whatever its weight. So an example's
+    own logit loses margin * log(the size of its class's largest group / that of its own group).
+
     Without a `penalty`, cross-validation chooses one, and then gives the head its scale and biases.
-    A head fits a small group better than it will predict it, so its own biases are misplaced.
+    If the shares are equal, it also chooses the margin, which is otherwise 0 unless it is given.
     """
     shares = (shares / shares.sum()).to(features)
-    calibration = accuracies = None
+    rarities = _rarities(labels, classes, groups).to(features)
     if penalty is None:
-        penalty, calibration, accuracies = _cross_validated(
-            features, labels, classes, groups, shares, rng, clusters
-        )
-    weights = example_weights(groups, shares)
-    head = solve_linear(features, labels, classes, weights[None], [penalty])[0, 0]
-    return Head(calibration.applied_to(head) if calibration else head, penalty, accuracies)
+        is_open = margin is None and _weigh_alike(shares) and rarities.any()
+        margins = MARGINS if is_open else (margin or 0.0,)
+        examples = _Examples(features, labels, groups, rarities, clusters)
+        choice = _cross_validated(examples, classes, shares, margins, rng)
+    else:
+        choice = _Choice(penalty, margin or 0.0)
+    head = solve_linear(
+        features,
+        labels,
+        classes,
+        example_weights(groups, shares)[None],
+        [choice.penalty],
+        margins=choice.margin * rarities if choice.margin else None,
+    )[0, 0]
+    head = choice.calibration.applied_to(head) if choice.calibration else head
+    return Head(head, choice.penalty, choice.accuracies, choice.margin)
 
 
 def example_weights(groups: Tensor, shares: Tensor) -> Tensor:
@@ -88,52 +106,98 @@ class _Calibration(NamedTuple):
         return torch.cat([weights, (self.biases - weights @ self.centre)[:, None]], dim=1)
 
 
+class _Choice(NamedTuple):
+    penalty: float
+    margin: float
+    calibration: _Calibration | None = None
+    accuracies: Tensor | None = None
+
+
+class _Examples(NamedTuple):
+    features: Tensor
+    labels: Tensor
+    groups: Tensor
+    rarities: Tensor
+    clusters: Tensor | None
+
+    def take(self, rows: Tensor) -> "_Examples":
+        return _Examples._make(None if own is None else own[rows] for own in self)
+
+
+def _rarities(labels: Tensor, classes: int, groups: Tensor) -> Tensor:
+    """For each example, the log of its class's largest group's size over its own group's."""
+    sizes = groups.bincount()[groups]
+    largest = sizes.new_zeros(classes).scatter_reduce(0, labels, sizes, "amax")
+    return (largest[labels] / sizes).log()
+
+
+def _weigh_alike(shares: Tensor) -> bool:
+    return len(shares[shares > 0].unique()) == 1
+
+
 def _cross_validated(
-    features: Tensor,
-    labels: Tensor,
+    examples: _Examples,
     classes: int,
-    groups: Tensor,
     shares: Tensor,
+    margins: Sequence[float],
     rng: np.random.Generator,
-    clusters: Tensor | None,
-) -> tuple[float, _Calibration | None, Tensor | None]:
-    """By the worst group's held-out loss if the shares are equal, or else by the weighted loss."""
-    if len(labels) > CROSS_VALIDATED_ROWS:
-        rows = _sample(groups, shares, rng)
-        features, labels, groups = features[rows], labels[rows], groups[rows]
-        clusters = None if clusters is None else clusters[rows]
+) -> _Choice:
+    if len(examples.labels) > CROSS_VALIDATED_ROWS:
+        examples = examples.take(_sample(examples.groups, shares, rng))
+    features, labels, groups, rarities, clusters = examples
     weights, sizes = example_weights(groups, shares), groups.bincount()
     path, centre = penalty_path(features, weights), weights @ features
     together = None if clusters is None else clusters.cpu().numpy()
     folds = draw_folds(groups.cpu().numpy(), together, FOLDS, rng)
     if not folds.any():
-        return path[len(path) // 2], None, None
+        return _Choice(path[len(path) // 2], margins[0])
     needed = math.ceil(FOLDS * ENOUGH_HELD_OUT / int(sizes[sizes > 0].min()))
     held_out = torch.tensor(folds == np.unique(folds)[:needed, None], device=features.device)
     fitted = weights * ~held_out
-    heads = solve_linear(features, labels, classes, fitted / fitted.sum(1, keepdim=True), path)
-
+    fitted /= fitted.sum(1, keepdim=True)
     parts = [own.nonzero()[:, 0] for own in held_out]
-    pairs = zip(heads[..., :-1], parts, strict=True)
-    scores = torch.cat([own @ (features[rows] - centre).T for own, rows in pairs], dim=2)
-    labels, groups = (own[torch.cat(parts)] for own in (labels, groups))
+    rows = torch.cat(parts)
+
+    best, best_accuracy = _Choice(path[0], margins[0]), -math.inf
+    for margin in margins:
+        shifts = margin * rarities if margin else None
+        heads = solve_linear(features, labels, classes, fitted, path, margins=shifts)
+        pairs = zip(heads[..., :-1], parts, strict=True)
+        scores = torch.cat([own @ (features[part] - centre).T for own, part in pairs], dim=2)
+        at, scale, biases, accuracies = _least_loss(scores, labels[rows], groups[rows], shares)
+        # By accuracy, since the loss goes on falling at margins that cost the large groups.
+        judged = accuracies[_judged(groups[rows])]
+        accuracy = float(judged.min()) if len(judged) else 0.0
+        # Where the folds showed no signal, a scale from them would erase the head or turn it round.
+        if scale <= 0 or accuracy <= best_accuracy:
+            break
+        best = _Choice(path[at], margin, _Calibration(centre, scale, biases), accuracies)
+        best_accuracy = accuracy
+    return best
+
+
+def _least_loss(
+    scores: Tensor, labels: Tensor, groups: Tensor, shares: Tensor
+) -> tuple[int, Tensor, Tensor, Tensor]:
+    """The best head on these held-out scores, with its scale, its biases and each group's accuracy.
+
+    It is the best by the worst group's loss if the shares are equal, or else by the weighted loss.
+    """
     weights = example_weights(groups, shares)
     scales, biases = _calibrate(scores, labels, weights / weights.sum())
     logits = scales[:, None, None] * scores + biases[..., None]
     losses, _ = cross_entropy(logits, labels)
-    sizes = groups.bincount(minlength=len(shares))
-
-    judged = (sizes >= FEWEST_TO_JUDGE).nonzero()[:, 0]
-    if len(judged) and len(shares[shares > 0].unique()) == 1:
-        by_group = losses.new_zeros(len(path), len(shares)).index_add(1, groups, losses * weights)
+    if len(judged := _judged(groups)) and _weigh_alike(shares):
+        by_group = losses.new_zeros(len(scores), len(shares)).index_add(1, groups, losses * weights)
         best = int(by_group[:, judged].amax(1).argmin())
     else:
         best = int((losses @ weights).argmin())
-    # Where the folds showed no signal, a scale from them would erase the head or turn it round.
-    if scales[best] <= 0:
-        return path[0], None, None
     right = groups[logits[best].argmax(0) == labels].bincount(minlength=len(shares))
-    return path[best], _Calibration(centre, scales[best], biases[best]), right / sizes
+    return best, scales[best], biases[best], right / groups.bincount(minlength=len(shares))
+
+
+def _judged(groups: Tensor) -> Tensor:
+    return (groups.bincount() >= FEWEST_TO_JUDGE).nonzero()[:, 0]
 
 
 def _sample(groups: Tensor, shares: Tensor, rng: np.random.Generator) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from shortcutbench.linear.lbfgs import minimize
 from shortcutbench.linear.moments import Moments, chunks, principal_axes
@@ -34,6 +35,7 @@ def solve_linear(
     *,
     l1: bool = False,
     hinge: bool = False,
+    margins: Tensor | None = None,
 ) -> Tensor:
     """Heads of shape (weightings, penalties, classes, width + 1), with the bias last.
 
@@ -41,6 +43,7 @@ def solve_linear(
     cross-entropy, plus penalty * |W|^2 / 2, or with `l1` penalty * |W|_1. The bias is free. As in
     scikit-learn, whose C is 1 / penalty, two classes share one row of W, of which each gets half.
     `hinge` gives two classes the squared hinge loss instead, which makes the head a linear SVM.
+    `margins` holds what the loss takes off each example's logit for its own class.
 
     It runs on the features' device, reads them in chunks, and copies none of them.
     """
@@ -58,7 +61,7 @@ def solve_linear(
         weighting = batch // len(path)
         relative = path[batch % len(path)] / totals[weighting]
         data = (features, labels, mean, spectrum, weights, totals)
-        solved.append(Fits(*data, weighting, relative, classes, loss, l1).solve())
+        solved.append(Fits(*data, weighting, relative, classes, loss, l1, margins).solve())
     return torch.cat(solved).unflatten(0, (len(weights), len(path)))
 
 
@@ -104,6 +107,7 @@ class Fits:
     classes: int
     loss: Loss
     is_l1: bool
+    margins: Tensor | None = None
 
     def solve(self, start: Tensor | None = None) -> Tensor:
         """From these unknowns, or else from the best heads that have only biases."""
@@ -137,7 +141,11 @@ class Fits:
                 self.features[rows],
                 self.weights[:, rows].index_select(0, weighting),
             )
-            losses, slopes = self.loss(head_logits(heads, features), self.labels[rows])
+            logits, labels = head_logits(heads, features), self.labels[rows]
+            if self.margins is not None:
+                shifts = one_hot(labels, self.classes).T * self.margins[rows]
+                logits -= shifts.diff(dim=0) if self.classes == 2 else shifts
+            losses, slopes = self.loss(logits, labels)
             value += losses.mul_(weights).sum(1)
             slopes *= weights[:, None]
             gradient[..., :-1] += slopes @ features

@@ -1,7 +1,7 @@
 from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import Discriminator, Field, PositiveFloat, Tag
+from pydantic import Discriminator, Field, NonNegativeFloat, PositiveFloat, Tag
 from torch import Tensor, nn
 
 from shortcutbench import (
@@ -23,16 +23,19 @@ class Logistic(Method):
     """A linear head on frozen features, solved exactly, in which each group weighs alike.
 
     It minimises the weighted cross-entropy plus penalty * |W|^2 / 2, so it has no rate and no
-    steps. A group of n examples weighs n^(1 - balance) * c^balance in all.
+    steps. A group of n examples weighs n^(1 - balance) * c^balance in all. In the loss, each one's
+    own logit loses margin * log(m / n), where m is the size of its class's largest group.
 
     Five-fold cross-validation in the training split chooses the penalty: by the worst group's loss
-    if the groups weigh alike, and otherwise by the weighted loss. The held-out logits then give the
-    head its scale and biases. No validation example is read, and the seed only draws the folds.
-    Needs training groups only with `weights: groups`. That use of the folds is our choice.
+    if the groups weigh alike, and otherwise by the weighted loss. If they do, it also chooses the
+    margin, by the worst group's accuracy. The held-out logits then give the head its scale and
+    biases. No validation example is read, and the seed only draws the folds. Needs training groups
+    only with `weights: groups`. That margin and that use of the folds are our choice.
     """
 
     name = "logistic"
     citation = "Cox, JRSS B, 1958; Shimodaira, 2000"
+    version = 2
     needs_frozen_encoder = True
     takes_steps = False
     uses_sampler = False
@@ -50,13 +53,16 @@ class Logistic(Method):
     """The groups' weights at a balance of 1: a list in group order, or a mapping by name."""
     penalty: PositiveFloat | None = None
     """If it is given, nothing is cross-validated, and the head is the exact minimum."""
+    margin: NonNegativeFloat | None = None
+    """If it is neither given nor cross-validated, it is 0."""
 
     @property
     def needs_groups(self) -> bool:  # type: ignore[override]
         return self.weights == "groups"
 
     def unused(self) -> set[str]:
-        return {"groups": set(), "classes": {"c"}, "none": {"c", "balance"}}[self.weights]
+        of_groups = set() if self.needs_groups else {"c", "margin"}
+        return of_groups | {"balance"} if self.weights == "none" else of_groups
 
     def resolve(self, data: DataCard) -> Self:
         if len(data.classes) < 2:
@@ -83,10 +89,12 @@ class Logistic(Method):
             shares = group_shares(groups, balance)
             if self.needs_groups and self.c:
                 shares *= torch.tensor(self.c).to(shares) ** balance
-            rng = trainer.rng("folds")
-            found = fit_head(*problem, groups, shares, rng, train.clusters, self.penalty)
+            rng, margin = trainer.rng("folds"), self.margin if self.needs_groups else 0
+            found = fit_head(*problem, groups, shares, rng, train.clusters, self.penalty, margin)
             head.solved[index] = found.parameters
-            trainer.measures[f"penalty_{index}" if self.variants() else "penalty"] = found.penalty
+            ending = f"_{index}" if self.variants() else ""
+            trainer.measures[f"penalty{ending}"] = found.penalty
+            trainer.measures[f"margin{ending}"] = found.margin
         head.use(0)
 
     def use_variant(self, model: Classifier, value: Any) -> None:
