@@ -63,6 +63,17 @@ def error_prefix(parent: str) -> Iterator[None]:
         raise SettingError(parent, str(error)) from error
 
 
+@contextmanager
+def explained(problem: str, remedy: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Report a library's or a plugin's errors, or only those of these kinds, as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds or Exception as error:  # noqa: B030
+        raise InputError(f"{problem} ({summarize(error)}). {remedy}") from error
+
+
 def suggest(wrong: str, known: Iterable[str], max_listed: int = 80) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     names = sorted(known)

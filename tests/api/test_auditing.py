@@ -85,3 +85,13 @@ def test_texts_and_pairs_arrive_as_lists():
 def test_bad_input_is_refused(predict, options, message):
     with pytest.raises(InputError, match=message):
         audit_model(predict, gaussians(40), **options)
+
+
+def test_one_marker_of_missing_cells_is_not_read_letter_by_letter():
+    frame = biased_loans(600, 0.7).assign(branch=["n", "u", "unknown"] * 200)
+    options = {"label": "repaid", "features": FEATURES, "attributes": "branch"}
+    one, listed = (
+        audit_model(fitted(frame).predict_proba, frame, missing=missing, **options).attributes
+        for missing in ("unknown", ["unknown"])
+    )
+    assert one == listed

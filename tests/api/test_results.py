@@ -72,6 +72,13 @@ def test_it_gives_what_the_commands_print_and_what_the_records_hold(sweep, bench
     assert Path("page/table-identity-bars.pdf").read_bytes() == Path("bars.pdf").read_bytes()
 
 
+def test_figures_at_the_last_step_and_in_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    figure, *_ = open_results(STORED[0].with_name("qqp_tiny")).figures(select="last").values()
+    figure.save("~/last.png")
+    assert (tmp_path / "last.png").exists()
+
+
 def test_rows_that_differ_only_in_their_seeds_pool_across_folders(sweep):
     file = write_table_sweep()
     sweep(file, "--out", "first", seeds=[0, 1])
@@ -86,6 +93,7 @@ def test_rows_that_differ_only_in_their_seeds_pool_across_folders(sweep):
     ("call", "message"),
     [
         (lambda results, key: results.table(colums=["acc"]), "Did you mean 'columns'?"),
+        (lambda results, key: results.figures(rows="ermm"), "ermm"),
         (lambda results, key: results.history("abc"), "no trial has the key 'abc'"),
         (lambda results, key: results.predictions(key, "tset"), "Did you mean 'test'?"),
         (lambda results, key: results.predictions(key, "test", "lst"), "Did you mean 'last'?"),

@@ -9,10 +9,12 @@ import pytest
 from audits import findings_of
 from shortcutbench import ImageArrays, Texts, Vectors, read_table
 from shortcutbench.audit.attributes import Attribute
+from shortcutbench.audit.examples import AuditedExamples
 from shortcutbench.audit.listing import summary_of
 from shortcutbench.audit.page import MAX_SHEETS, render_page
+from shortcutbench.audit.proportions import Outcomes
 from shortcutbench.audit.remedies import Remedies
-from shortcutbench.audit.sheet import THUMBNAIL_SIDE, SheetItem, render_sheet
+from shortcutbench.audit.sheet import THUMBNAIL_SIDE, render_sheet
 from shortcutbench.audit.terms import telling_terms
 from shortcutbench.audit.traits import Traits, columns_of
 from vector_tables import FEATURES, loans
@@ -50,7 +52,9 @@ def test_columns_are_told_in_the_tables_own_values():
 
 def test_a_sheet_stands_alone_and_keeps_text_as_text():
     texts = Texts(["unused", f"Amber {SCRIPT}\x1b" + "x" * 10_000])
-    sheet = render_sheet(texts, [SheetItem(1, '"a" & b', "cat", True)], ["amber"])
+    names, labels = ["first", '"a" & b'], np.array([0, 0])
+    examples = AuditedExamples("t.csv", texts, names, names, ["cat", "dog"], labels)
+    sheet = render_sheet(examples, Outcomes(labels, 1 - labels), np.array([1]), ["amber"])
     assert "<mark>Amber</mark> &lt;script&gt;" in sheet
     assert "\\x1b" in sheet
     assert "&#34;a&#34; &amp; b" in sheet

@@ -159,3 +159,14 @@ def test_a_sweep_compares_rates_and_exports_its_model(run_commands, sweep_file, 
     run_commands([["sweep", file, "--out=one", settings[1], "--set=dataset.planted_shortcut=0.9"]])
     run_commands([["export", "one", "--out=model"]])
     assert Path("model/bundle.json").exists()
+
+
+def test_the_split_that_a_planted_shortcut_holds_out_parts_no_cluster():
+    data = texts(train=400, val=40)
+    clustered = {
+        name: replace(split, clusters=np.arange(len(split)) // 4 + 1000 * n)
+        for n, (name, split) in enumerate(data.splits.items())
+    }
+    splits = PlantedShortcut.model_validate(0.9)._with_a_test_split(replace(data, splits=clustered))
+    assert len(splits["val"]) > 0
+    assert not {*splits["val"].clusters} & {*splits["train"].clusters}

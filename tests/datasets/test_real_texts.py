@@ -56,7 +56,8 @@ def test_the_hans_authors_predictions_get_their_score(mnli, folder):
     hans = mnli.splits["test"]
     correct = hans.predictions(logits) == hans.labels
     assert correct.sum() == 16_439
-    cells = {name: correct[rows].sum() for name, rows in mnli.members("test").items() if rows.any()}
+    names = [*mnli.groups]
+    cells = {names[code]: correct[hans.groups == code].sum() for code in np.unique(hans.groups)}
     assert cells == {
         "entailment_lexical_overlap": 4732,
         "entailment_subsequence": 4966,

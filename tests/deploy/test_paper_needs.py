@@ -1,5 +1,6 @@
 """The needs that the paper sweeps state are those that paper_needs.py computes."""
 
+import operator
 import re
 from pathlib import Path
 from runpy import run_path
@@ -43,7 +44,7 @@ def test_the_manuals_command_for_bf16_weights_plans(backbones, tmp_path):
     write_mnli(tmp_path / "data" / "mnli")
     write_fever(tmp_path / "data" / "fever")
     planned = plan(ROOT / file, settings)
-    planned.check_models(planned.trials)
+    planned.check_models(planned.trials, operator.call)
     assert {trial.model.values()["weights"] for trial in planned.trials.values()} == {"bf16"}
 
 

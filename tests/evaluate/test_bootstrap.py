@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from shortcutbench.evaluate.bootstrap import Strata, intervals_of, resample_metrics
-from shortcutbench.evaluate.intervals import Sample, interval
+from shortcutbench.evaluate.intervals import Sample, interval, interval_of_sum
 from shortcutbench.evaluate.metrics import registered_metrics
 from shortcutbench.evaluate.predictions import Groups, Predictions
 from tables import metrics_of, predictions_of
@@ -108,7 +108,7 @@ def test_without_noise_from_examples_it_is_students_interval():
 
 
 def test_the_median_can_be_the_average_and_equal_seeds_have_no_spread():
-    assert interval(steady(60.0, 61.0, 80.0), average=np.median).value == 61
+    assert interval_of_sum([steady(60.0, 61.0, 80.0)], np.median).value == 61
     same = interval(steady(50.0, 50.0, 50.0), steady(40.0, 40.0))
     assert (same.low, same.value, same.high) == (10, 10, 10)
 

@@ -112,7 +112,7 @@ def test_the_exported_weights_are_those_of_the_picked_step(trial, record, bench)
     assert close(model.logits(examples_of(planned)), recorded(trained, picked["step"]))
     val = data.splits["val"]
     right = np.equal(model.predict(val.inputs.pixels), np.array(data.classes)[val.labels])
-    worst = min(right[rows].mean() for rows in data.members("val").values())
+    worst = min(right[val.groups == code].mean() for code in range(len(data.groups)))
     assert worst == pytest.approx(picked["worst_group_acc"])
 
 

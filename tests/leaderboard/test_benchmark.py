@@ -121,6 +121,7 @@ def test_a_task_is_trained_once_and_a_new_method_joins_its_stored_rows(board, be
     assert "0.0†" in text
     assert "<strong>+" in Path("page/index.html").read_text()
     assert Path("page/ranks-training.pdf").exists()
+    assert "`bench benchmark`" in bench("report", "runs/benchmark/cue", "--out", "page").err
     assert r"\toprule" in bench("benchmark", *options, "--format", "latex").out
     assert "Chosen settings" in bench("benchmark", *options, "--settings").out
 

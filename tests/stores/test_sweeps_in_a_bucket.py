@@ -1,6 +1,7 @@
 """Sweeps whose records and stages lie in a real S3 server. Each machine has a folder of its own."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -106,6 +107,39 @@ def test_small_weights_are_unpacked_when_read_and_outlast_an_amendment(store, sw
     store.move_to("third")
     assert bench("export", store.out).code == 0
     assert not store.fetched("weights")
+
+
+def test_small_weights_that_were_cleared_away_are_fetched_again(store, sweep, bench):
+    assert sweep(write_table_sweep(), "--out", store.out).code == 0
+    (weights,) = working_folder(store.out).glob("trials/*/weights")
+    shutil.rmtree(weights)
+    assert bench("export", store.out).code == 0
+
+
+def test_an_archive_with_a_wrong_byte_counts_as_missing(store):
+    (folder := working_folder(store.out) / "trial").mkdir(parents=True)
+    (folder / "result.json").write_text(str([*range(300)]))
+    folders.publish(folder, is_finished=True)
+    archive = objects.Remote(f"{store.out}/trial.zip")
+    content = bytearray(archive.read())
+    content[45] ^= 0xFF  # Among the first compressed bytes.
+    archive.write(bytes(content))
+    store.move_to("second")
+    folders.refresh(folder := working_folder(store.out) / "trial", "result.json")
+    assert not (folder / "result.json").exists()
+
+
+def test_a_published_checkpoint_comes_back_only_with_its_own_history(store):
+    (folder := working_folder(store.out) / "trial").mkdir(parents=True)
+    (folder / "history.jsonl").write_text("up to the checkpoint")
+    (folder / "checkpoint").write_bytes(bytes(70_000))
+    folders.publish(folder, is_finished=False)
+    folders.begin_anew(folder, resumes=False)
+    (folder / "checkpoint").unlink()
+    (folder / "history.jsonl").write_text("of a new start")
+    folders.refresh(folder)
+    assert folders.fetch(folder, "checkpoint").exists()
+    assert (folder / "history.jsonl").read_text() == "up to the checkpoint"
 
 
 def test_a_search_goes_on_from_another_machine(store, sweep):

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from shortcutbench.report.tables import render
+from shortcutbench.api import tables
 from shortcutbench.tracking import background
 from shortcutbench.tracking.background import WORKER, MirrorProcess
 
@@ -37,13 +37,13 @@ def test_the_table_comes_while_mlflow_stands_still(
 ):
     stopped = on_start(signal.SIGSTOP)
 
-    def resume(tables, to_markdown=render.to_markdown):
+    def resume(tables, to_markdown=tables.to_markdown):
         assert len([*Path("runs/tiny").glob("trials/*/result.json")]) == 2
         assert mirrored.get_experiment_by_name("tiny") is None
         stopped[0].resume()
         return to_markdown(tables)
 
-    monkeypatch.setattr(render, "to_markdown", resume)
+    monkeypatch.setattr(tables, "to_markdown", resume)
     done = sweep(sweep_file("method: erm\nseeds: [0, 1]"))
     experiment = mirrored.get_experiment_by_name("tiny").experiment_id
     assert [run.info.status for run in mirrored.search_runs([experiment])] == ["FINISHED"] * 2

@@ -199,7 +199,7 @@ def jobs_of(sweep_file, rates, seeds):
 )
 def test_packs_fill_the_places_and_part_large_seeds(sweep_file, rates, seeds, places, shapes):
     packs = [
-        job.work.trials for job in combine(jobs_of(sweep_file, rates, seeds), lambda _: places)
+        job.work.trials for job in combine(jobs_of(sweep_file, rates, seeds), lambda _: places, {})
     ]
     assert [(len(pack), len({trial.seed for trial in pack})) for pack in packs] == shapes
 
@@ -210,11 +210,11 @@ def test_an_interrupted_pack_forms_again_when_the_others_are_done(sweep_file):
             raise KeyboardInterrupt
 
     jobs = jobs_of(sweep_file, 12, 4)
-    _, pack = combine(jobs, lambda _: 2)
+    _, pack = combine(jobs, lambda _: 2, {})
     build_stages(stages_of(pack.work.trials[0]))
     with suppress(KeyboardInterrupt):
         pack.work(Context("cpu", die, 0))
-    (again,) = combine([job for job in jobs if job.key in pack.members], lambda _: 2)
+    (again,) = combine([job for job in jobs if job.key in pack.members], lambda _: 2, {})
     again.work(Context("cpu", lambda *_: None, math.inf))
     assert {record.result().resumed_from_step for record in again.work.records} == {3}
 

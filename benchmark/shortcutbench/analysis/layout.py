@@ -20,7 +20,7 @@ from shortcutbench.settings import Settings
 
 DEFAULT_LAYOUT = "plain"
 
-Medium = Literal["text", "sheet", "paper", "page"]
+Medium = Literal["text", "paper", "page"]
 """Where a table is read: as Markdown or CSV, as LaTeX, or in the report."""
 
 

@@ -92,7 +92,6 @@ class Original:
     def model_of(self, row: ResultRow) -> KeptModel:
         """Its best seed."""
         trial = next(trial for trial in row.chosen if trial.info.seed == row.best_seed)
-        assert trial.record, "it was read from a sweep's folder"
         step = row.selections[row.best_seed].step
         return KeptModel(self._names[trial.info.key], step, trial.record)
 
@@ -116,7 +115,7 @@ class Original:
         """By their data: the fixes' models that validation has scored."""
         tried: Counter[str] = Counter()
         for trial in self._trials:
-            if trial.record and trial.info not in self:
+            if trial.info not in self:
                 tried[trial.info.fingerprint] += max(
                     len(trial.record.history()), bool(trial.result)
                 )

@@ -9,9 +9,7 @@ from shortcutbench.analysis.access import Access, access
 from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.comparable import Task
 from shortcutbench.analysis.ranking import Rank, configuration_rank, row_rank, standing_of
-from shortcutbench.evaluate.selection import (
-    Standing,
-)
+from shortcutbench.evaluate.selection import Standing
 from shortcutbench.records.config import TrialConfig
 from shortcutbench.records.flat import Flat
 from shortcutbench.records.folder import SweepFolder

@@ -36,7 +36,7 @@ def resample_cells(
         names = row.info.inferred_groups if split == "val" else ()
         batches[row.info.fingerprint, split, *names][row] = None
     records = {trial.info.key: trial.record for row, _ in cells for trial in row.chosen}
-    fetch_files(filter(None, records.values()), PREDICTIONS)
+    fetch_files(records.values(), PREDICTIONS)
     kinds = {metric.kind for _, metric in cells}
     metrics = [metric for name, metric in registered_metrics().items() if name in kinds]
     found: dict[tuple[ResultRow, str, str], Sample] = {}
@@ -90,7 +90,7 @@ def _resample(
     spans, first = {}, None
     for row in rows:
         try:
-            own = _read(row, split)
+            own = kept_predictions(row, split)
             first = first or own[0][0]
             if not all(np.array_equal(stored.labels, first.labels) for stored, _ in own):
                 raise InputError(f"trial {row.info.key}'s row has other labels than the rest.")
@@ -107,9 +107,10 @@ def _resample(
     return {(row, split, name): found[name][spans[row]] for row in spans for name in found}
 
 
-def _read(row: ResultRow, split: str) -> list[tuple[StoredPredictions, Result | None]]:
+def kept_predictions(row: ResultRow, split: str) -> list[tuple[StoredPredictions, Result | None]]:
+    """For each seed that finished, at the step that the rule kept."""
     return [
         (read_predictions(trial.record, row.selections[seed].step, split), trial.result)
         for trial in row.chosen
-        if trial.record and (seed := trial.info.seed) in row.selections
+        if (seed := trial.info.seed) in row.selections
     ]

@@ -48,7 +48,8 @@ class Verdict:
 
     @cached_property
     def test(self) -> Comparison | None:
-        return Comparison.of(*self._predictions("test")) if self._has_test else None
+        has_test = self.original.has("test") and self.fix.has("test")
+        return Comparison.of(*self._predictions("test")) if has_test else None
 
     def __str__(self) -> str:
         if self.is_better:
@@ -104,10 +105,6 @@ class Verdict:
             "gain": self.gain.json(),
             "validation": self.validation.json(),
         }
-
-    @property
-    def _has_test(self) -> bool:
-        return self.original.has("test") and self.fix.has("test")
 
     def _quantity(self, name: str) -> str:
         return quantity(name, self.fix.record.info.metrics)

@@ -14,6 +14,7 @@ from shortcutbench.audit.table import SPLIT
 from shortcutbench.data.column_rules import Bins, ColumnRules
 from shortcutbench.data.tables.frames import NamedFrame
 from shortcutbench.errors import InputError, suggest
+from shortcutbench.export.exporting import listed
 from shortcutbench.export.saved_model import Loading
 from shortcutbench.markup import escape_markdown
 from shortcutbench.preprocessing.columns.cells import cell_text
@@ -77,7 +78,7 @@ def audit_model(
     split: str | None = None,
     bins: Mapping[str, Bins] | None = None,
     categorical: str | Sequence[str] = (),
-    missing: Sequence[str] | None = None,
+    missing: str | Sequence[str] | None = None,
     encoder: str | None = None,
     device: str | None = None,
     out: str | Path | None = None,
@@ -91,20 +92,14 @@ def audit_model(
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"frame is a {type(frame).__name__}. Give a pandas DataFrame.")
-    features, text, attributes, categorical = map(
-        _listed, (features, text, attributes, categorical)
-    )
+    features, text, attributes, categorical = map(listed, (features, text, attributes, categorical))
     if not (features or text or image):
         features = _usual_features(predict, frame, [label, keep_together, SPLIT, *attributes])
     inputs = [*features, *text, *filter(None, [image])]
     for name in (name for name in [*inputs, label] if name not in frame.columns):
         hint = suggest(str(name), [*map(str, frame.columns)])
         raise InputError(f"the frame has no column {name!r}. {hint}")
-    request = AuditRequest(
-        features=[*map(str, features)],
-        text=[*map(str, text)],
-        image=image,
-    )
+    request = AuditRequest(features=[*map(str, features)], text=[*map(str, text)], image=image)
     request.inputs()  # Before the model runs, which may take long.
     given = frame[inputs] if features else frame[inputs].squeeze(axis=1).to_numpy().tolist()
     answers, probabilities = _answers(predict, given, classes, frame[label])
@@ -117,17 +112,13 @@ def audit_model(
         name=_name_of(predict),
         label=str(label),
         attributes=[*map(str, attributes)],
-        rules=ColumnRules(bins or {}, categorical, missing),
+        rules=ColumnRules(bins or {}, categorical, None if missing is None else listed(missing)),
         keep_together=keep_together,
         split=split,
         encoder=encoder,
         loading=Loading(device=device),
     )
     return Audit(run_audit(request, Path(out).expanduser() if out else None, Display()))
-
-
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [*names]
 
 
 def _owner(predict: Any) -> Any:

@@ -64,7 +64,7 @@ def compare(
         raise InputError(f"--tolerance: found {tolerance:g}. Give a fraction, such as 0.01 for 1%.")
     loading = Loading(plugins=[*map(Path, listed(plugins))], device=device, batch_size=batch_size)
     predicted = _for_each(listed(prediction), "--prediction")
-    steps = _for_each([step] if isinstance(step, int) else [*step], "--step")
+    steps = _for_each([*step] if isinstance(step, Iterable) else [step], "--step")
     sources = _opened(old, "old", loading), _opened(new, "new", loading)
     sides = [
         _Side(source, column, listed(probability), _only(split, own_step))
@@ -75,14 +75,14 @@ def compare(
         bins or {}, listed(categorical), None if missing is None else listed(missing)
     )
     grouping = GroupColumns(
-        label or (models[-1].label if models else "label"),
+        label or (str(models[-1].dataset.get("label", "label")) if models else "label"),
         [*dict.fromkeys(listed(attributes))],
         overlapping,
         rules.over(models[-1].dataset) if models else rules,
         keep_together,
         with_margins=True,
     )
-    reader = _Reader(grouping, id, listed(columns), Path(root) if root else None)
+    reader = _Reader(grouping, id, listed(columns), Path(root).expanduser() if root else None)
     if table is not None:
         before, after = reader.on_table(sides, _table(table, "table"), _only(split, None))
     elif models:

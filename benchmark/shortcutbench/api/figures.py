@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from shortcutbench.analysis.rows import read_rows
 from shortcutbench.errors import InputError
 from shortcutbench.records.folder import SweepFolder
-from shortcutbench.report.build import figures_layout
+from shortcutbench.report.build import check_choices, figures_layout
 from shortcutbench.report.figures.figure_group import CaptionedFigure, figure_groups_of
 from shortcutbench.report.figures.gallery import figures_of, render
 from shortcutbench.report.figures.style import styled
@@ -36,7 +36,7 @@ class ResultFigure:
         """As PNG or PDF, with the bytes that the report has."""
         if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
             raise InputError(f"cannot save a figure as {path}. End its name in .png or .pdf.")
-        Path(path).write_bytes(self._rendered()[SUFFIXES.index(suffix)])
+        Path(path).expanduser().write_bytes(self._rendered()[SUFFIXES.index(suffix)])
 
     def _repr_png_(self) -> bytes:
         return self._rendered()[0]
@@ -47,9 +47,10 @@ class ResultFigure:
 
 
 def figures(sweeps: Sequence[SweepFolder], choices: Mapping[str, Any]) -> dict[str, ResultFigure]:
-    layout = figures_layout(sweeps, choices)
+    layout, rows = figures_layout(sweeps, choices), read_rows(sweeps)
+    check_choices(layout, rows, choices)
     return {
         stem: ResultFigure(own.title, own.caption, own)
-        for figure_group in figure_groups_of(read_rows(sweeps), layout)
+        for figure_group in figure_groups_of(rows, layout)
         for stem, own in figures_of(figure_group).items()
     }

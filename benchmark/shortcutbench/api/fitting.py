@@ -43,6 +43,6 @@ def fit_model(
     given |= {key: listed(names) or None for key, names in named.items() if names is not None}
     given |= settings
     block = as_files({key: value for key, value in given.items() if value is not None})
-    request = Request.checked(block, Path(out).expanduser(), backbone, size, min_average, replace)
+    request = Request(block, Path(out).expanduser(), backbone, size, min_average, replace)
     with like_a_command():
         return run_fit(request, Display(failure_level=logging.WARNING))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.files import atomic_file, data_folder
 
 FOLDER = "from_python"
@@ -35,13 +35,9 @@ def as_files(values: Any, key: str = "") -> Any:
 
 
 def _table_file(frame: pd.DataFrame) -> Path:
-    try:
+    remedy = "Give each column a name of its own and one type, as with astype(str)."
+    with explained("cannot store the DataFrame", remedy, pa.ArrowException, ValueError):
         content = frame.rename(columns=str).to_parquet(index=False)
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(
-            f"cannot store the DataFrame ({summarize(error)}). Give each column a name of its own "
-            "and one type, as with astype(str)."
-        ) from error
     return _stored(content, ".parquet")
 
 

@@ -9,28 +9,20 @@ from contextlib import contextmanager
 @contextmanager
 def like_a_command() -> Iterator[None]:
     """Show progress, and let Ctrl-C raise `KeyboardInterrupt` once the trials have stopped."""
-    with _progress_on_stderr():
-        try:
-            yield
-        except SystemExit as exit_:
-            if exit_.code == 128 + signal.SIGINT:
-                raise KeyboardInterrupt from None
-            raise
-
-
-@contextmanager
-def _progress_on_stderr() -> Iterator[None]:
-    """Unless the caller has set up our logger, by giving it a level or a handler."""
     ours, handler = logging.getLogger("shortcutbench"), logging.StreamHandler()
-    if ours.level or ours.handlers:
-        yield
-        return
-    ours.setLevel(logging.INFO)
-    ours.addHandler(handler)
-    ours.propagate = False
+    # The caller may have set up our logger, by giving it a level or a handler.
+    if is_unset := not (ours.level or ours.handlers):
+        ours.setLevel(logging.INFO)
+        ours.addHandler(handler)
+        ours.propagate = False
     try:
         yield
+    except SystemExit as exit_:
+        if exit_.code == 128 + signal.SIGINT:
+            raise KeyboardInterrupt from None
+        raise
     finally:
-        ours.setLevel(logging.NOTSET)
-        ours.removeHandler(handler)
-        ours.propagate = True
+        if is_unset:
+            ours.setLevel(logging.NOTSET)
+            ours.removeHandler(handler)
+            ours.propagate = True

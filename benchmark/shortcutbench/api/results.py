@@ -70,7 +70,12 @@ class Results:
         from shortcutbench.api.reports import report
 
         return report(
-            self._sweeps, Path(out), options, all_figures=all_figures, examples=examples, style=None
+            self._sweeps,
+            Path(out).expanduser(),
+            options,
+            all_figures=all_figures,
+            examples=examples,
+            style=None,
         )
 
     def choose(

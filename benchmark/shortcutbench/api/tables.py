@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from shortcutbench.analysis.layout import Medium
+from shortcutbench.analysis.rows import read_rows
 from shortcutbench.records.folder import SweepFolder
-from shortcutbench.report.build import build_tables, layout_of
+from shortcutbench.report.build import layout_of, tabulate
 from shortcutbench.report.tables.cells import Table
 from shortcutbench.report.tables.latex import to_bibtex, to_latex
 from shortcutbench.report.tables.render import sheet_rows, to_csv, to_markdown
@@ -34,13 +35,13 @@ class ResultTable:
         """The rows and columns of `csv`, with unrounded numbers."""
         import pandas as pd
 
-        return pd.DataFrame(sheet_rows(self._built("sheet")))
+        return pd.DataFrame(sheet_rows(self._built("text")))
 
     def markdown(self) -> str:
         return to_markdown(self._built("text"))
 
     def csv(self) -> str:
-        return to_csv(self._built("sheet"))
+        return to_csv(self._built("text"))
 
     def latex(self) -> str:
         names = dict.fromkeys(sweep.manifest.name for sweep in self._sweeps)
@@ -57,4 +58,5 @@ class ResultTable:
     __repr__ = _repr_markdown_ = markdown
 
     def _built(self, medium: Medium) -> list[Table]:
-        return build_tables(self._sweeps, medium, **self._choices)
+        layout = layout_of(self._sweeps, self._choices, medium)
+        return tabulate(layout, read_rows(self._sweeps), self._choices)

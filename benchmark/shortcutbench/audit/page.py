@@ -1,20 +1,18 @@
 """An audit as one self-contained HTML page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from markupsafe import Markup
 
 from shortcutbench.audit.findings import Findings
 from shortcutbench.audit.proportions import Rows
 from shortcutbench.audit.remedies import Remedies
-from shortcutbench.audit.sheet import SheetItem, render_sheet, sheet_style, template
+from shortcutbench.audit.sheet import render_sheet, sheet_style, template
 from shortcutbench.audit.slices import Slice
 
 MAX_SHEETS = 6
-"""Slices that get sheets. With the next, it bounds the page's size."""
-CARDS = {"images": 12, "texts": 6, "vectors": 6}
+"""Slices that get sheets. With their number of cards, it bounds the page's size."""
 MAX_TABLE_ROWS = 20
 MAX_NAMED_ANSWERS = 3
 SEARCHED = {
@@ -26,15 +24,7 @@ SEARCHED = {
 
 def render_page(findings: Findings, remedies: Remedies) -> str:
     examples, outcomes = findings.examples, findings.outcomes
-    names, count = examples.classes, CARDS[examples.inputs.modality]
-
-    def sheet(rows: Rows, marked: Sequence[str] = ()) -> Markup:
-        return render_sheet(examples.inputs, [*map(item, rows[:count])], marked)
-
-    def item(row: int) -> SheetItem:
-        label, prediction = examples.labels[row], outcomes.predictions[row]
-        remark = names[label] + f", taken for {names[prediction]}" * int(label != prediction)
-        return SheetItem(row, examples.names[row], remark, label != prediction)
+    names = examples.classes
 
     def marked(own: Slice) -> list[str]:
         return [*own.rule.sources, *(term.source for term in findings.terms_of(own))]
@@ -67,7 +57,7 @@ def render_page(findings: Findings, remedies: Remedies) -> str:
         errors=errors,
         has_confidence=sure is not None,
         searched=SEARCHED[examples.inputs.modality],
-        sheet=sheet,
+        sheet=partial(render_sheet, examples, outcomes),
         marked=marked,
         taken_for=taken_for,
         sample=_sample,

@@ -12,6 +12,8 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image
 
+from shortcutbench.audit.examples import AuditedExamples
+from shortcutbench.audit.proportions import Outcomes, Rows
 from shortcutbench.audit.traits import columns_of
 from shortcutbench.data.images import ImageArrays, ImageFiles
 from shortcutbench.data.inputs import Inputs
@@ -19,6 +21,7 @@ from shortcutbench.data.texts import WORD, Texts
 from shortcutbench.data.vectors import Vectors
 from shortcutbench.markup import escape_controls
 
+CARDS = {"images": 12, "texts": 6, "vectors": 6}
 THUMBNAIL_SIDE = 160
 THUMBNAIL_QUALITY = 70
 MAX_TINY_SIDE = 64
@@ -27,24 +30,19 @@ MAX_CHARACTERS = 400
 MAX_COLUMNS = 8
 
 
-class SheetItem(NamedTuple):
-    row: int
-    """Among the inputs."""
-    name: str
-    remark: str
-    is_wrong: bool
-
-
 class Thumbnail(NamedTuple):
     address: str
     is_tiny: bool
 
 
-def render_sheet(inputs: Inputs, cards: Sequence[SheetItem], marked: Sequence[str] = ()) -> Markup:
-    """`marked` are the words or columns to highlight. The page must hold `sheet_style`."""
-    shown = inputs.take(np.array([card.row for card in cards], dtype=np.int64))
-    items = zip(cards, _contents(shown, marked), strict=True)
-    return Markup(template("sheet.html.jinja").render(modality=inputs.modality, items=items))
+def render_sheet(
+    examples: AuditedExamples, outcomes: Outcomes, rows: Rows, marked: Sequence[str] = ()
+) -> Markup:
+    """Of the first rows, with the `marked` words or columns. The page must hold `sheet_style`."""
+    rows = rows[: CARDS[examples.inputs.modality]]
+    items = zip(rows, _contents(examples.inputs.take(rows), marked), strict=True)
+    sheet = template("sheet.html.jinja")
+    return Markup(sheet.render(examples=examples, outcomes=outcomes, items=items))
 
 
 def sheet_style() -> Markup:

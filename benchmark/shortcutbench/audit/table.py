@@ -135,13 +135,9 @@ class AuditedTable:
         bits = (inputs.take(train) if len(train) else inputs).bits_in_use()
         return spec.model_copy(update={"bits": bits})
 
-    @property
-    def _folder(self) -> Path:
-        return self.path if self.path.is_dir() else self.path.parent
-
     def _inputs(self, spec: InputSpec) -> Inputs:
         if not self.vectors:
-            folder = self.root or self._folder
+            folder = self.root or (self.path if self.path.is_dir() else self.path.parent)
             return read_inputs(self.rows, self.columns, folder, self.modality, spec)
         if self.vectors.width != spec.size:
             raise InputError(

@@ -7,8 +7,8 @@ from markupsafe import Markup
 
 from shortcutbench.analysis.rows import ResultRow
 from shortcutbench.audit.examples import AuditedExamples
-from shortcutbench.audit.page import CARDS
-from shortcutbench.audit.sheet import SheetItem, render_sheet, template
+from shortcutbench.audit.proportions import Outcomes
+from shortcutbench.audit.sheet import render_sheet, template
 from shortcutbench.data.download.fetching import without_downloads
 from shortcutbench.data.loading import load_data, true_data
 from shortcutbench.errors import InputError
@@ -32,7 +32,7 @@ def worst_group_sheets(row: ResultRow, label: str) -> Markup:
 def _content(row: ResultRow) -> dict[str, object]:
     """Of the seed that validation prefers. Its stored predictions spare running the model."""
     seed = row.best_seed
-    (record,) = (t.record for t in row.chosen if t.record and t.info.seed == seed)
+    (record,) = (t.record for t in row.chosen if t.info.seed == seed)
     name, dataset = row.reported_split, recorded_dataset(record.info, {})
     stored, data = read_predictions(record, row.selections[seed].step, name), load_data(dataset)
     if data.card.fingerprint != record.info.fingerprint:
@@ -47,15 +47,9 @@ def _content(row: ResultRow) -> dict[str, object]:
         raise InputError(f"no example of the {name} split has a known group.")
     worst = max(error_rates, key=error_rates.__getitem__)
     rows = np.random.default_rng(0).permutation(members[worst])
-
-    def card(at: int) -> SheetItem:
-        taken_for = f", taken for {examples.classes[stored.predictions[at]]}" if wrong[at] else ""
-        remark = examples.classes[stored.labels[at]] + taken_for
-        return SheetItem(at, examples.names[at], remark, wrong[at])
-
-    count = CARDS[examples.inputs.modality]
+    outcomes = Outcomes(stored.labels, stored.predictions)
     sheets = {
-        title: render_sheet(examples.inputs, [*map(card, own[:count])])
+        title: render_sheet(examples, outcomes, own)
         for title, own in (("wrong", rows[wrong[rows]]), ("right", rows[~wrong[rows]]))
         if len(own)
     }

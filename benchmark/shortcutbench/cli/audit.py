@@ -5,17 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import (
-    Bins,
-    Categorical,
-    EmbeddingColumn,
-    ImageColumn,
-    ImageRoot,
-    KeepTogether,
-    Missing,
-    PluginFiles,
-    TextColumns,
-)
+from shortcutbench.cli import options
 from shortcutbench.errors import InputError
 from shortcutbench.markup import escape_controls
 
@@ -39,13 +29,13 @@ def audit(
         list[str] | None,
         typer.Option(metavar="CLASS=COLUMN", help="Its probabilities, if any. Repeatable."),
     ] = None,
-    image: ImageColumn = None,
-    text: TextColumns = None,
+    image: options.ImageColumn = None,
+    text: options.TextColumns = None,
     feature: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="An input, beside --prediction. Repeatable; takes *."),
     ] = None,
-    embedding: EmbeddingColumn = None,
+    embedding: options.EmbeddingColumn = None,
     label: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="The true class. Default: as in training, or label."),
@@ -54,15 +44,15 @@ def audit(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A suspected shortcut, to be ranked. Repeatable."),
     ] = None,
-    keep_together: KeepTogether = None,
-    bins: Bins = None,
-    categorical: Categorical = None,
-    missing: Missing = None,
+    keep_together: options.KeepTogether = None,
+    bins: options.Bins = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
     split: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Only this split, or all. Default: all but train."),
     ] = None,
-    root: ImageRoot = None,
+    root: options.ImageRoot = None,
     encoder: Annotated[
         str | None,
         typer.Option(metavar="BACKBONE", help="It clusters pictures; or none. Default: ResNet-18."),
@@ -97,11 +87,9 @@ def audit(
     backbone: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="A copy of a bundle's backbone.")
     ] = None,
-    plugin: PluginFiles = None,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as cpu. Default: a GPU, if any.")
-    ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, metavar="N")] = 32,
+    plugin: options.PluginFiles = None,
+    device: options.Device = None,
+    batch_size: options.BatchSize = 32,
 ) -> None:
     """Find the slices of data on which a model fails, and suggest a fix if it needs one."""
     from shortcutbench.audit.request import AuditRequest

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import AsJson, Bins, Categorical, KeepTogether, Missing, PluginFiles
+from shortcutbench.cli import options
 from shortcutbench.markup import escape_markdown
 
 WORSE = 1
@@ -28,7 +28,7 @@ def compare(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Makes groups, alone and with the label. Repeatable."),
     ] = None,
-    keep_together: KeepTogether = None,
+    keep_together: options.KeepTogether = None,
     tolerance: Annotated[
         float, typer.Option(metavar="X", help="A loss to accept, such as 0.01 for one point.")
     ] = 0,
@@ -54,23 +54,18 @@ def compare(
     overlapping: Annotated[
         bool, typer.Option("--overlapping", help="Group by each attribute alone, not by all.")
     ] = False,
-    bins: Bins = None,
-    categorical: Categorical = None,
-    missing: Missing = None,
+    bins: options.Bins = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="The models' column of inputs; twice for a pair."),
     ] = None,
-    root: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
-    ] = None,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as cpu. Default: a GPU, if any.")
-    ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, metavar="N")] = 32,
-    plugin: PluginFiles = None,
-    as_json: AsJson = False,
+    root: options.ImageRoot = None,
+    device: options.Device = None,
+    batch_size: options.BatchSize = 32,
+    plugin: options.PluginFiles = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Compare two models on the same rows, and exit with 1 if NEW is clearly worse anywhere."""
     from shortcutbench.api import comparing

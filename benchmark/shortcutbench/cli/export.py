@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from shortcutbench.cli.options import AsJson, PluginFiles, TrackingUri
+from shortcutbench.cli import options
 from shortcutbench.export import FormatName
 
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Sweeps' output folders.")]
@@ -54,7 +54,7 @@ def pick(
     trial: Keys = None,
     select: Rule = None,
     original: Original = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Choose a row by its validation scores over seeds, as the report does, and then its seed."""
     from shortcutbench.api.results import open_results
@@ -104,12 +104,12 @@ def export(
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace an earlier export.")] = False,
     mlflow: Annotated[bool, typer.Option("--mlflow", help="Log it as an MLflow model.")] = False,
-    tracking_uri: TrackingUri = None,
+    tracking_uri: options.TrackingUri = None,
     moved: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=PATH", help="Where the data or backbone has moved to."),
     ] = None,
-    plugin: PluginFiles = None,
+    plugin: options.PluginFiles = None,
 ) -> None:
     """Save the model that `pick` finds: as a bundle, or in another library's format."""
     from shortcutbench.export.exporting import export_model, store_for
@@ -158,22 +158,17 @@ def predict(
         list[str] | None,
         typer.Option(metavar="NAME", help="Copy this column into the output. Repeatable."),
     ] = None,
-    root: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
-    ] = None,
+    root: options.ImageRoot = None,
     variant: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of its models, such as c=[4,1,1,4].")
     ] = None,
     style: Annotated[Literal["csv", "json"], typer.Option("--format")] = "csv",
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as cpu. Default: a GPU, if any.")
-    ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, metavar="N")] = 32,
+    device: options.Device = None,
+    batch_size: options.BatchSize = 32,
     backbone: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="A copy of the bundle's backbone.")
     ] = None,
-    plugin: PluginFiles = None,
+    plugin: options.PluginFiles = None,
 ) -> None:
     """Print an exported model's class and probabilities for each input."""
     from shortcutbench.export.bundle import no_bundle_in

@@ -5,28 +5,20 @@ from typing import Annotated
 
 import typer
 
+from shortcutbench.cli import options
 from shortcutbench.cli.export import MinAverage
-from shortcutbench.cli.options import (
-    Bins,
-    Categorical,
-    EmbeddingColumn,
-    ImageColumn,
-    ImageRoot,
-    Missing,
-    TextColumns,
-)
 
 
 def fit(
     table: Annotated[str, typer.Argument(help="Labelled examples, as the dataset `table` reads.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the model.")],
-    image: ImageColumn = None,
-    text: TextColumns = None,
+    image: options.ImageColumn = None,
+    text: options.TextColumns = None,
     feature: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Numbers or categories; '*' for all. Repeatable."),
     ] = None,
-    embedding: EmbeddingColumn = None,
+    embedding: options.EmbeddingColumn = None,
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The true class.")] = "label",
     attribute: Annotated[
         list[str] | None,
@@ -44,10 +36,10 @@ def fit(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A column that '*' leaves out. Repeatable."),
     ] = None,
-    bins: Bins = None,
-    categorical: Categorical = None,
-    missing: Missing = None,
-    root: ImageRoot = None,
+    bins: options.Bins = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    root: options.ImageRoot = None,
     backbone: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="As in a sweep. Default: one that suits the machine."),
@@ -79,7 +71,7 @@ def fit(
         "missing": missing,
         "root": root,
     }
-    request = Request.checked(settings, out, backbone, size, min_average, replace)
+    request = Request(settings, out, backbone, size, min_average, replace)
 
     from shortcutbench.cli.progress import open_display
     from shortcutbench.fit.run import run_fit

@@ -33,6 +33,10 @@ ImageRoot = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Where image paths start. Default: the table's folder."),
 ]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Such as cpu. Default: a GPU, if any.")
+]
+BatchSize = Annotated[int, typer.Option(min=1, metavar="N")]
 Bins = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN=N|EDGE,...", help="A numeric attribute's ranges. Repeatable."),

@@ -6,15 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shortcutbench.cli.options import (
-    AsJson,
-    Bins,
-    Categorical,
-    KeepTogether,
-    Missing,
-    PluginFiles,
-    use_plugins,
-)
+from shortcutbench.cli import options
 from shortcutbench.errors import InputError
 
 
@@ -34,9 +26,9 @@ def score(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Makes groups together with the label. Repeatable."),
     ] = None,
-    bins: Bins = None,
-    categorical: Categorical = None,
-    missing: Missing = None,
+    bins: options.Bins = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
     overlapping: Annotated[
         bool, typer.Option("--overlapping", help="Group by each attribute alone, not by all.")
     ] = False,
@@ -59,9 +51,9 @@ def score(
     intervals: Annotated[
         bool, typer.Option("--intervals", help="Add 95% intervals, as --keep-together does too.")
     ] = False,
-    keep_together: KeepTogether = None,
-    plugins: PluginFiles = None,
-    as_json: AsJson = False,
+    keep_together: options.KeepTogether = None,
+    plugins: options.PluginFiles = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Print the metrics of any model's predictions."""
     from shortcutbench.data.column_rules import ColumnRules
@@ -69,7 +61,7 @@ def score(
     from shortcutbench.evaluate.prediction_file import GroupColumns, read_prediction_file
     from shortcutbench.markup import markdown_table
 
-    use_plugins(plugins)
+    options.use_plugins(plugins)
     attributes = [*dict.fromkeys(attribute or [])]
     if (train or overlapping) and not attributes:
         raise InputError("--train and --overlapping are about groups. Add --attribute.")

@@ -56,12 +56,11 @@ def sweep(
         print(launch.session.dry_run(estimate))
         return
 
+    from shortcutbench.api.tables import ResultTable
     from shortcutbench.cli.progress import open_display
-    from shortcutbench.report.build import build_tables
-    from shortcutbench.report.tables.render import to_markdown
 
     with launch.run(open_display()) as folder:
-        print(to_markdown(build_tables([folder])), flush=True)
+        print(ResultTable([folder], {}).markdown(), flush=True)
     if launch.route:
         say_where(launch.uri, launch.route)
     out = launch.out

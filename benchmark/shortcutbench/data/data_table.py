@@ -117,14 +117,12 @@ class DataTable:
         return self.take(~dropped)
 
 
-def read_numbers(
-    rows: Sequence[Row] | DataTable, column: str, remedy: str = ""
-) -> NDArray[np.float64]:
+def read_numbers(rows: Sequence[Row] | DataTable, column: str) -> NDArray[np.float64]:
     """A column of finite numbers, with NaN for a missing one, however they are written.
 
-    `rows` come from `read_table` or `read_columns`. `remedy` continues the error's last sentence.
+    `rows` come from `read_table` or `read_columns`.
     """
-    typed = to_numbers(DataTable.of_rows(rows, [column])[column], remedy=remedy)
+    typed = to_numbers(DataTable.of_rows(rows, [column])[column])
     return np.array(typed.values)
 
 

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from shortcutbench.errors import InputError
 from shortcutbench.preprocessing.columns.cells import name_of, whole_number
-from shortcutbench.preprocessing.columns.column import (
-    DecimalMark,
-)
+from shortcutbench.preprocessing.columns.column import DecimalMark
 
 
 @dataclass(slots=True)

@@ -206,10 +206,8 @@ class Data:
             )
 
     def _check_evaluation_groups(self, name: str, split: Split) -> None:
-        masks, names = (
-            split.evaluation_groups or {},
-            [*(self.splits["val"].evaluation_groups or ())],
-        )
+        masks = split.evaluation_groups or {}
+        names = [*(self.splits["val"].evaluation_groups or ())]
         if [*masks] != names and (masks or name != "train"):
             raise InputError(
                 f"the {name} and val splits need the same evaluation groups, in one order."
@@ -275,10 +273,6 @@ class Data:
             subsets = {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
         splits = {**self.splits, split: self.splits[split].take(rows)}
         return replace(self, splits=splits, subsets=subsets)
-
-    def members(self, split: str) -> dict[str, NDArray[np.bool_]]:
-        """For each group, which of the split's examples belong to it."""
-        return {name: self.splits[split].groups == code for code, name in enumerate(self.groups)}
 
 
 def _width(inputs: Inputs) -> int | None:

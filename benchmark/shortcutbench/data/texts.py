@@ -20,6 +20,7 @@ from shortcutbench.hashing import digest
 WORD = re.compile(r"\w+")
 STOP_WORDS = 10
 MIN_BIGRAM_TEXTS = 5
+TOP_BIGRAMS = 10
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,8 @@ class Texts:
         kept = ([word for word in words if word not in stop] for words in texts)
         return [list(map(" ".join, pairwise(words))) for words in kept]
 
-    def predictive_bigrams(
-        self, labels: Iterable[int], top: int = 10
-    ) -> dict[int, dict[str, float]]:
-        """For each label, the `top` bigrams by local mutual information, with its values.
+    def predictive_bigrams(self, labels: Iterable[int]) -> dict[int, dict[str, float]]:
+        """For each label, the top bigrams by local mutual information, with its values.
 
         LMI(w, l) = p(w, l) log(p(l | w) / p(l)), over occurrences of bigrams (Schuster et al.,
         EMNLP 2019). Bigrams that fewer than five texts have are not listed.
@@ -88,7 +87,7 @@ class Texts:
                 for bigram, count in joint.items()
                 if holders[bigram] >= MIN_BIGRAM_TEXTS
             }
-            best = sorted(lmi.items(), key=lambda item: (-item[1], item[0]))[:top]
+            best = sorted(lmi.items(), key=lambda item: (-item[1], item[0]))[:TOP_BIGRAMS]
             ranked[label] = {bigram: value for bigram, value in best if value > 0}
         return ranked
 

@@ -144,11 +144,9 @@ def resample_metrics(
     return samples
 
 
-def intervals_of(
-    model: Predictions, metrics: Sequence[Metric], groups: Codes | None = None
-) -> dict[str, Interval]:
+def intervals_of(model: Predictions, metrics: Sequence[Metric]) -> dict[str, Interval]:
     """For one model as it is, the interval of each metric that has one."""
-    samples = resample_metrics([(model, np.ones(len(model.labels), bool))], metrics, groups=groups)
+    samples = resample_metrics([(model, np.ones(len(model.labels), bool))], metrics)
     bounds = {metric.name: metric.bounds for metric in metrics}
     return {
         name: interval(sample).within(*bounds[name.partition(".")[0]])

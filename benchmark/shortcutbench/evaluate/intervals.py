@@ -57,15 +57,10 @@ class Sample:
         return bool(np.isfinite(self.scores).all() and self.usable.mean() > 0.5)
 
 
-def interval(
-    sample: Sample,
-    baseline: Sample | None = None,
-    average: Average = np.mean,
-    comparisons: int = 1,
-) -> Interval:
-    """For the average over seeds, or for its lead over a baseline's on the same resamples."""
+def interval(sample: Sample, baseline: Sample | None = None, comparisons: int = 1) -> Interval:
+    """For the mean over seeds, or for its lead over a baseline's on the same resamples."""
     sides = [sample] if baseline is None else [sample, baseline * -1]
-    return interval_of_sum(sides, average, comparisons)
+    return interval_of_sum(sides, comparisons=comparisons)
 
 
 def interval_of_sum(

@@ -21,10 +21,8 @@ def area(scores: Floats, positive: Mask, counts: Floats) -> Floats:
     positives, negatives = order[positive[order]], order[~positive[order]]
     seen = np.zeros((len(negatives) + 1, counts.shape[1]))
     counts.take(negatives, axis=0).cumsum(axis=0, out=seen[1:])
-    rank, own = (
-        partial(scores[negatives].searchsorted, scores[positives]),
-        counts.take(positives, 0),
-    )
+    rank = partial(scores[negatives].searchsorted, scores[positives])
+    own = counts.take(positives, 0)
     below, below_or_tied = seen.take(rank("left"), axis=0), seen.take(rank("right"), axis=0)
     return (own * (below + below_or_tied)).sum(axis=0) / 2 / (own.sum(axis=0) * seen[-1])
 

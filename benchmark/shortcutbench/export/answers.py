@@ -55,9 +55,10 @@ def answer_columns(
     classes: Sequence[str], logits: NDArray[np.float32], offsets: NDArray[np.float32]
 ) -> dict[str, list[Any]]:
     """What `bench predict` and the MLflow model give. `logits` include a threshold's `offsets`."""
-    by_class = zip(classes, softmax(logits - offsets).T.round(DIGITS).tolist(), strict=True)
-    predictions = [classes[code] for code in logits.argmax(axis=1).tolist()]
-    return {"prediction": predictions} | {f"probability.{name}": own for name, own in by_class}
+    answers = Answers.of_logits(classes, logits, offsets)
+    assert answers.probabilities is not None
+    by_class = zip(classes, answers.probabilities.T.round(DIGITS).tolist(), strict=True)
+    return {"prediction": answers.names()} | {f"probability.{name}": own for name, own in by_class}
 
 
 def read_inputs(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -10,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from shortcutbench.data.inputs import Inputs
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import InputError, explained
 from shortcutbench.export.bundle import BackboneReference, Bundle
 from shortcutbench.hashing import digest, digest_files
 from shortcutbench.inputs.types import INPUT_TYPES
@@ -104,17 +105,14 @@ def build_network(bundle: Bundle, model: Model) -> Classifier:
     data = bundle.data
     # Building seeds torch, and the caller's random numbers are not ours to change.
     with torch.random.fork_rng(devices=[]):
-        try:
+        remedy = (
+            "A tuning and a method's `adapt` must need nothing but their settings and the "
+            "data's card."
+        )
+        with explained("cannot rebuild the network", remedy):
             adapt = method.resolve(data).adapt if method else None
             network = model.assemble(data, bundle.seed, bundle.precision, adapt=adapt, trains=False)
             return network.eval()
-        except InputError:
-            raise
-        except Exception as error:  # Plugins run their own code.
-            raise InputError(
-                f"cannot rebuild the network ({summarize(error)}). A tuning and a method's `adapt` "
-                "must need nothing but their settings and the data's card."
-            ) from error
 
 
 def run_network(
@@ -127,10 +125,9 @@ def run_network(
     on_progress: OnProgress = lambda *_: None,
 ) -> NDArray[np.float32]:
     """That part of its output, with a row for each input."""
-    device, input_type = (
-        next(network.parameters(), torch.empty(0)).device,
-        INPUT_TYPES[model.modality],
-    )
+    # Boosted trees on plain vectors have buffers, and no parameter.
+    device = next(chain(network.parameters(), network.buffers()), torch.empty(0)).device
+    input_type = INPUT_TYPES[model.modality]
     examples = input_type.examples(inputs, range(len(inputs)))
 
     def run(batch: torch.Tensor) -> torch.Tensor:

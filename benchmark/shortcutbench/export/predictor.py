@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import InputError, explained
 from shortcutbench.export.answers import softmax
 from shortcutbench.export.bundle import Bundle
 from shortcutbench.export.network import build_network, find_same_backbone, plugin
@@ -56,7 +56,7 @@ def load(
             f"the model in {folder} no longer answers as it did when it was exported. Its settings "
             f"were edited, or a plugin or library has changed. It was exported with {versions}."
         )
-    predictor._move(device)
+    predictor._device = move_to(device, predictor._network)
     return predictor
 
 
@@ -157,17 +157,11 @@ class Predictor:
         self._network.precision = self._bundle.precision
         return logits
 
-    def _move(self, device: str | None) -> None:
-        self._device = move_to(device, self._network)
-
 
 def move_to(name: str | None, network: torch.nn.Module) -> torch.device:
     """To predict there. The default is a GPU, if there is one."""
-    try:
+    refusals = (AssertionError, ImportError, RuntimeError)
+    with explained(f"cannot use the device {name or 'cuda'!r}", "Try cpu.", *refusals):
         network.to(device := torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu")))
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise InputError(
-            f"cannot use the device {name or 'cuda'!r} ({summarize(error)}). Try cpu."
-        ) from error
     use_channels_last(network)
     return device

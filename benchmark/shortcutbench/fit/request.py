@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from shortcutbench.errors import InputError
 from shortcutbench.files import absolute
@@ -14,42 +14,35 @@ INPUTS = ("image", "text", "features", "embedding")
 
 @dataclass(frozen=True)
 class Request:
-    dataset: Mapping[str, Any]
-    """The sweep's block."""
+    table: Mapping[str, Any]
+    """The settings of the dataset of that name, and None for those not given."""
     out: Path
     backbone: str | None
     size: int | None
     min_average: float
+    replace: bool
 
-    @classmethod
-    def checked(
-        cls,
-        table: Mapping[str, Any],
-        out: Path,
-        backbone: str | None,
-        size: int | None,
-        min_average: float,
-        replace: bool,
-    ) -> Self:
-        """`table` has the settings of the dataset of that name, and None for those not given."""
-        given = {key: value for key, value in table.items() if value is not None}
+    def __post_init__(self) -> None:
+        given = self.dataset
         if sum(bool(given.get(key)) for key in INPUTS) != 1:
             raise InputError(
                 "say what the model reads, with one of --image, --text, --feature and --embedding. "
                 "--feature '*' takes all columns but the label, the attributes and the split."
             )
-        if (backbone or size) and not given.keys() & {"image", "text"}:
+        if (self.backbone or self.size) and not given.keys() & {"image", "text"}:
             raise InputError("--backbone and --size are for images and texts. Remove them.")
-        if not 0 <= min_average <= 1:
-            raise InputError(f"--min-average: found {min_average:g}. Give a fraction, such as 0.9.")
-        FitFolder(out).check_free(replace)
-        # The sweep file will lie in another folder.
-        paths = {
-            key: absolute(value)
-            for key, value in given.items()
-            if _is_path(key, str(value).lower())
+        if not 0 <= (least := self.min_average) <= 1:
+            raise InputError(f"--min-average: found {least:g}. Give a fraction, such as 0.9.")
+        FitFolder(self.out).check_free(self.replace)
+
+    @property
+    def dataset(self) -> dict[str, Any]:
+        """The sweep's block. Its paths are absolute, since the file will lie in another folder."""
+        return {"name": "table"} | {
+            key: absolute(value) if _is_path(key, str(value).lower()) else value
+            for key, value in self.table.items()
+            if value is not None
         }
-        return cls({"name": "table"} | given | paths, out, backbone, size, min_average)
 
 
 def _is_path(key: str, value: str) -> bool:

@@ -48,7 +48,7 @@ logger = logging.getLogger(__name__)
 
 
 def run_fit(request: Request, display: Display) -> Fitted:
-    folder, settings = FitFolder(request.out), dict(request.dataset)
+    folder, settings = FitFolder(request.out), request.dataset
     dataset = cast(Dataset, registry.load("datasets", settings.pop("name")).parse(settings))
     with holding_data(dataset) as data, folder.keeping_its_sweep():
         check_enough(data)

@@ -85,7 +85,7 @@ class FeatureStage(InputStage):
     @property
     def _metadata(self) -> Path:
         """Kept for the conversion, so that a worker which only copies rows loads no backbone."""
-        return self._conversions.folder.with_suffix(".json")
+        return self._conversions.with_suffix(".json")
 
     def _load(self) -> Backbone:
         backbone = self.model.backbone.load(self.model.input_shape, self.seed)

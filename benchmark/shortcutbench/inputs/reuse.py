@@ -7,7 +7,6 @@ examples are then copied from the earlier stages that converted them in the same
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,28 +43,18 @@ class Donor(NamedTuple):
     seconds_per_row: float
 
 
-@dataclass(frozen=True)
-class Conversions:
-    """The list of the stages that convert an input alike, as a folder of empty files."""
-
-    folder: Path
-
-    def add(self, stage: Path) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / stage.name).touch()
-
-    def rows(
-        self, stages: Path, read: Callable[[Path, str], Any]
-    ) -> dict[bytes, tuple[Donor, int]]:
-        """By digest, from the latest stages."""
-        found: dict[bytes, tuple[Donor, int]] = {}
-        listed = sorted(self.folder.glob("*"), key=lambda path: path.stat().st_mtime)
-        for folder in [own for path in listed if is_whole(own := stages / path.name)][-MAX_DONORS:]:
-            with suppress(OSError, ValueError):  # It is being purged, or is damaged.
-                files = folder.glob(DIGESTS.format("*"))
-                splits = {path.name.removesuffix(DIGESTS[2:]): np.load(path) for path in files}
-                rate = cost_of(folder).seconds / max(1, sum(map(len, splits.values())))
-                for split, digests in splits.items():
-                    donor = Donor(read(folder, split), rate)
-                    found |= {own: (donor, row) for row, own in enumerate(digests.tolist())}
-        return found
+def converted_rows(
+    listing: Path, stages: Path, read: Callable[[Path, str], Any]
+) -> dict[bytes, tuple[Donor, int]]:
+    """By digest, from the latest of the `stages` that have an empty file in `listing`."""
+    found: dict[bytes, tuple[Donor, int]] = {}
+    listed = sorted(listing.glob("*"), key=lambda path: path.stat().st_mtime)
+    for folder in [own for path in listed if is_whole(own := stages / path.name)][-MAX_DONORS:]:
+        with suppress(OSError, ValueError):  # It is being purged, or is damaged.
+            files = folder.glob(DIGESTS.format("*"))
+            splits = {path.name.removesuffix(DIGESTS[2:]): np.load(path) for path in files}
+            rate = cost_of(folder).seconds / max(1, sum(map(len, splits.values())))
+            for split, digests in splits.items():
+                donor = Donor(read(folder, split), rate)
+                found |= {own: (donor, row) for row, own in enumerate(digests.tolist())}
+    return found

@@ -22,7 +22,7 @@ from shortcutbench.data.splits import Data, DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.hashing import digest, stamp_files
 from shortcutbench.inputs.local_copy import nearest_copy
-from shortcutbench.inputs.reuse import DIGESTS, Conversions, input_digests
+from shortcutbench.inputs.reuse import DIGESTS, converted_rows, input_digests
 from shortcutbench.inputs.shards import SHARD_ROWS, Compute, Piece, Shard, fill_shards, shards_of
 from shortcutbench.stage import Context, Stage, write_cost
 from shortcutbench.stores.objects import Remote, concurrently
@@ -51,11 +51,6 @@ class InputStage(Stage):
     @property
     def max_workers(self) -> int:
         return max(1, sum(self.card.loaded_sizes.values()) // SHARD_ROWS)
-
-    @property
-    def conversion(self) -> str:
-        """Equal for stages that differ only in their data."""
-        return digest([self.kind, self.version, self.identity() | {"data": None}])
 
     @abstractmethod
     def convert(self, inputs: Any, rows: Sequence[int]) -> NDArray[Any]:
@@ -99,7 +94,8 @@ class InputStage(Stage):
                     # The shards know their own time, whichever worker filled them, and when.
                     cost.seconds = sum(shard.progress().seconds for shard in shards)
                     write_cost(draft, cost)
-            self._conversions.add(self.folder)
+            self._conversions.mkdir(parents=True, exist_ok=True)
+            (self._conversions / self.key).touch()
         shutil.rmtree(self._shard_folder, ignore_errors=True)
 
     def run(self, context: Context) -> None:
@@ -157,15 +153,17 @@ class InputStage(Stage):
         return self.folder.with_suffix(".shards")
 
     @property
-    def _conversions(self) -> Conversions:
-        return Conversions(self.cache / "conversions" / self.conversion)
+    def _conversions(self) -> Path:
+        """Lists the stages that differ from this one only in their data."""
+        conversion = digest([self.kind, self.version, self.identity() | {"data": None}])
+        return self.cache / "conversions" / conversion
 
     def _data(self) -> Data:
         return load_planned(self.dataset, self.card.fingerprint, reads_files=True)
 
     def _computer(self, context: Context) -> Compute:
         converter = cache(lambda: self.converter(context))
-        known = cache(lambda: self._conversions.rows(self.folder.parent, self.read))
+        known = cache(lambda: converted_rows(self._conversions, self.folder.parent, self.read))
 
         def compute(split: str, rows: range) -> tuple[Piece, float]:
             inputs = self._data().splits[split].inputs

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortcutbench.data.texts import Texts
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.inputs.stage import InputStage
 from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.models.backbones.text import BARE_TEXTS, PADDING
@@ -44,16 +44,12 @@ def load_tokenizer(source: PretrainedSource) -> Any:
     from transformers import AutoTokenizer
 
     with source.files.unchanged():
-        try:
+        problem = f"cannot load the tokenizer of {source.name} from {source.folder}"
+        with explained(problem, "Save it beside the model."):
             # An example that contains "[SEP]" means the text, not the token.
             return AutoTokenizer.from_pretrained(
                 source.saved.preprocessing, split_special_tokens=True, trust_remote_code=False
             )
-        except Exception as error:  # Each format of tokenizer has its own errors.
-            raise InputError(
-                f"cannot load the tokenizer of {source.name} from {source.folder} "
-                f"({summarize(error)}). Save it beside the model."
-            ) from error
 
 
 @dataclass(frozen=True)
@@ -72,14 +68,11 @@ class TokenStage(InputStage):
     max_length: int
 
     kind = "tokens"
+    chunk = 256  # Enough to make batches of similar lengths for a backbone.
 
     @property
     def label(self) -> str:
         return f"tokenise {self.dataset.name} for {self.backbone.name}"
-
-    @property
-    def chunk(self) -> int:
-        return 256  # Enough to make batches of similar lengths for a backbone.
 
     def identity(self) -> dict[str, Any]:
         tokenizer = {"backbone": self.backbone.revision, "max_length": self.max_length}

@@ -18,18 +18,12 @@ from shortcutbench.stage import Context, write_cost
 @dataclass(frozen=True)
 class VectorStage(InputStage):
     kind = "vectors"
+    chunk = 1024
+    max_workers = 1
 
     @property
     def label(self) -> str:
         return f"store the vectors of {self.dataset.name}"
-
-    @property
-    def chunk(self) -> int:
-        return 1024
-
-    @property
-    def max_workers(self) -> int:
-        return 1
 
     def identity(self) -> dict[str, Any]:
         return {"data": self.card.fingerprint}

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortcutbench.analysis.rows import Configuration, ResultRow, choose, selections_of
+from shortcutbench.analysis.samples import kept_predictions
 from shortcutbench.errors import InputError
 from shortcutbench.leaderboard.contests import Contest, Entrant
 from shortcutbench.leaderboard.entries import ContestIndex, ContestRecord, Draw, Entry
 from shortcutbench.leaderboard.protocol import BASELINE, protocol
 from shortcutbench.records.folder import SweepFolder
 from shortcutbench.records.naming.labels import settings_of
-from shortcutbench.records.predictions import StoredPredictions, read_predictions
+from shortcutbench.records.predictions import StoredPredictions
 from shortcutbench.records.trials import TrialState
 
 
@@ -93,11 +94,7 @@ def _problem(row: ResultRow) -> str:
 
 
 def _answers(row: ResultRow, split: str) -> list[StoredPredictions]:
-    return [
-        read_predictions(trial.record, row.selections[trial.info.seed].step, split)
-        for trial in row.chosen
-        if trial.record and trial.status == "finished"
-    ]
+    return [stored for stored, _ in kept_predictions(row, split)]
 
 
 def _stacked(answers: Sequence[StoredPredictions], examples: int) -> NDArray[np.int32]:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.files import atomic_file
 from shortcutbench.leaderboard.tasks import TRACKS, BenchmarkTask, Track
 from shortcutbench.records.flat import Flat
@@ -104,22 +104,20 @@ def read_records(task: BenchmarkTask, folder: Path) -> TaskRecords:
     """Those of another version of the task do not count."""
     if not (path := records_file(task, folder)).exists():
         return {}
-    try:
-        with np.load(path) as file:
-            stored = TaskIndex.parse(file[INDEX], path)
-            if stored.version != task.keys.version:
-                return {}
-            if stored.definition != task.definition:
-                raise task.location.error(
-                    f"it has changed since its rows were stored in {path}. Restore it, or raise "
-                    "its `version` to replace them."
-                )
-            return {
-                (index.track, index.domain): _read_contest(index, file, f"{n}/")
-                for n, index in enumerate(stored.contests)
-            }
-    except (EOFError, KeyError, ValueError, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged ({summarize(error)}). Restore it.") from error
+    damage = (EOFError, KeyError, ValueError, lzma.LZMAError, zipfile.BadZipFile)
+    with explained(f"{path} is damaged", "Restore it.", *damage), np.load(path) as file:
+        stored = TaskIndex.parse(file[INDEX], path)
+        if stored.version != task.keys.version:
+            return {}
+        if stored.definition != task.definition:
+            raise task.location.error(
+                f"it has changed since its rows were stored in {path}. Restore it, or raise "
+                "its `version` to replace them."
+            )
+        return {
+            (index.track, index.domain): _read_contest(index, file, f"{n}/")
+            for n, index in enumerate(stored.contests)
+        }
 
 
 def write_records(task: BenchmarkTask, records: TaskRecords, folder: Path) -> None:

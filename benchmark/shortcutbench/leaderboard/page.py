@@ -43,7 +43,7 @@ def write_page(board: Board, folder: Path) -> Path:
         caption=CAPTION,
         anchors={},
     )
-    replace_report(folder, {**files, PAGE: page.encode()})
+    replace_report(folder, {**files, PAGE: page.encode()}, "benchmark")
     return folder / PAGE
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -44,6 +44,8 @@ class Benchmark:
     save: bool = False
     inline: bool = False
     address: str | None = None
+    _unsaved: set[str] = field(default_factory=set, init=False)
+    """The tasks whose rows are not those that are stored."""
 
     def run(self, open_display: Callable[[], AbstractContextManager[Display]]) -> Board:
         asked = self.asked
@@ -63,7 +65,7 @@ class Benchmark:
         from shortcutbench.leaderboard.standings import board_of
 
         board = board_of(self.tasks, records, () if ALL in asked else asked)
-        if self.save and not asked:
+        if self.save and not asked and not self._unsaved:
             board.sources = self._sources()
             board.write(self.stored / BOARD)
         return board
@@ -115,6 +117,7 @@ class Benchmark:
             refusals[name] = training.refusals
             if self.save and training.differs and not (self.retrain and ALL in self.asked):
                 logger.warning("%s: nothing is stored. --method all --retrain replaces it.", name)
+                self._unsaved.add(name)
             elif self.save:
                 write_records(training.task, records[name], self.stored)
         return refusals

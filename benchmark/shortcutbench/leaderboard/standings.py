@@ -26,30 +26,21 @@ def board_of(
     tasks: Sequence[BenchmarkTask], records: Mapping[str, TaskRecords], new: Sequence[str] = ()
 ) -> Board:
     """`records` are by task. Each row named in `new` is also compared with every other."""
-    tracks = []
-    for track in TRACKS:
-        own = [task for task in tasks if track in task.keys.tracks]
-        if own:
-            contests = {
-                task.name: [records[task.name].get((track, domain)) for domain in task.domains]
-                for task in own
-            }
-            tracks.append(_Track(track, own, contests).board(new))
+    by_track = {track: [task for task in tasks if track in task.keys.tracks] for track in TRACKS}
+    tracks = [_Track(track, own, records).board(new) for track, own in by_track.items() if own]
     return Board(tracks=tracks)
 
 
 class _Track:
     def __init__(
-        self,
-        track: Track,
-        tasks: Sequence[BenchmarkTask],
-        contests: Mapping[str, Sequence[ContestRecord | None]],
+        self, track: Track, tasks: Sequence[BenchmarkTask], records: Mapping[str, TaskRecords]
     ) -> None:
         self._track, self._tasks = track, tasks
-        self._contests = {name: [*filter(None, own)] for name, own in contests.items() if all(own)}
-        self._terms = {
-            task.name: _task_terms(task, self._contests.get(task.name, [])) for task in tasks
-        }
+        self._contests: dict[str, list[ContestRecord]] = {}
+        for task in tasks:
+            found = [records[task.name].get((track, domain)) for domain in task.domains]
+            self._contests[task.name] = [*filter(None, found)] if all(found) else []
+        self._terms = {task.name: _task_terms(task, self._contests[task.name]) for task in tasks}
         entries = (contest.index.entries for own in self._contests.values() for contest in own)
         self._names = sorted({name for own in entries for name in own})
         self._comparisons = max(1, len(self._names) - 1)
@@ -81,7 +72,7 @@ class _Track:
         )
 
     def _score(self, task: str, name: str) -> Score:
-        contests, terms = self._contests.get(task, []), self._terms[task]
+        contests, terms = self._contests[task], self._terms[task]
         entries = {c.index.domain: e for c in contests if (e := c.index.entries.get(name))}
         if name not in terms:
             if problems := [entry.problem for entry in entries.values() if entry.problem]:

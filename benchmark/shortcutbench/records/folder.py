@@ -29,6 +29,11 @@ MANIFEST = "sweep.json"
 SEARCH = "search.json"
 SOURCE = "source.json"
 TRIALS = "trials"
+DOCUMENTS: dict[str, type[Document]] = {
+    MANIFEST: Manifest,
+    SEARCH: SearchState,
+    SOURCE: SweepSource,
+}
 
 logger = logging.getLogger(__name__)
 
@@ -69,12 +74,7 @@ class SweepFolder:
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{existing} is not a folder that you can write to. Change --out.")
         if not (self.path / TRIALS).is_dir():  # With records, a damaged manifest is ours to mend.
-            documents: dict[str, type[Document]] = {
-                MANIFEST: Manifest,
-                SEARCH: SearchState,
-                SOURCE: SweepSource,
-            }
-            for name, document in documents.items():
+            for name, document in DOCUMENTS.items():
                 if (path := self.path / name).exists() and not _reads_as(path, document):
                     raise InputError(
                         f"{shown(path)} would be overwritten. Move it, or change --out."
@@ -124,13 +124,13 @@ def fetch_sweep(path: Path, is_patient: bool = True) -> bool:
         listing = trials.listing()
     except StoreError as error:
         raise InputError(f"{error}. {REMEDY}") from None
-    documents = [path / name for name in (MANIFEST, SEARCH, SOURCE)]
+    documents = [path / name for name in DOCUMENTS]
     for document, is_there in zip(documents, concurrently(fetch_file, documents), strict=True):
         if not is_there:
             document.unlink(missing_ok=True)
     keys = {*published_names(listing), *(own.name for own in (path / TRIALS).glob("*"))}
     refresh_records((path / TRIALS / key for key in keys if key.isalnum()), listing)
-    return documents[0].exists()
+    return (path / MANIFEST).exists()
 
 
 def _reads_as(path: Path, document: type[Document]) -> bool:

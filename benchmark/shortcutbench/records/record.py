@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from shortcutbench.errors import InputError, hide_secrets, summarize
+from shortcutbench.errors import InputError, explained, hide_secrets
 from shortcutbench.files import remove_drafts, sync, write_atomically
 from shortcutbench.records.formats import Provenance, Result, Status, TrialInfo
 from shortcutbench.stores import folders
@@ -61,13 +61,9 @@ class Record:
     def history(self) -> list[dict[str, Any]]:
         path = self.folder / HISTORY
         content = path.read_bytes() if path.exists() else b""
-        try:
+        with explained(f"{path} is damaged", "Run the sweep again, to redo the trial.", ValueError):
             # What follows the last line end is still being written, or was cut off.
             return [json.loads(line) for line in content.decode().split("\n")[:-1]]
-        except ValueError as error:
-            raise InputError(
-                f"{path} is damaged ({summarize(error)}). Run the sweep again, to redo the trial."
-            ) from error
 
     def damaged_file(self) -> Path | None:
         """One that only training again can mend. Of the predictions, just the ends are read."""
@@ -111,9 +107,7 @@ class Record:
             yield
 
     def synchronize(self) -> None:
-        """For the holder of its claim. All that an unsettled attempt has published is fetched."""
-        if not Remote.of(self.folder):
-            return
+        """For the holder of its claim, in a bucket. All of an unsettled attempt is fetched."""
         if folders.awaits_publishing(self.folder) and self.is_settled():
             self.publish()
             return
@@ -129,7 +123,7 @@ class Record:
 
     def begin(self, provenance: Provenance, resumes: bool) -> Provenance:
         """Clear away an unsettled attempt. If this one resumes it, its provenance stands."""
-        folders.begin_anew(self.folder)
+        folders.begin_anew(self.folder, resumes)
         self._clear_ending()
         self.info.write(self.folder / CONFIG)
         if resumes and not self.damaged_file() and (earlier := self.provenance()):

@@ -23,7 +23,7 @@ class TrialState:
     info: TrialInfo
     status: Status
     result: Result | None
-    record: Record | None = None
+    record: Record
     sweep: str = ""
     """The name of the sweep that asked for it."""
 

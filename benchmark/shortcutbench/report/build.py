@@ -14,7 +14,7 @@ from shortcutbench.analysis.columns import (
     selected_step,
 )
 from shortcutbench.analysis.layout import Layout, Medium
-from shortcutbench.analysis.rows import Configuration, ResultRow, by_access, choose, read_rows
+from shortcutbench.analysis.rows import Configuration, ResultRow, by_access, choose
 from shortcutbench.errors import SettingError, suggest
 from shortcutbench.evaluate.selection import metric_of, rule_names
 from shortcutbench.records.folder import SweepFolder, table_block
@@ -29,21 +29,12 @@ from shortcutbench.report.tables.cells import Table
 logger = logging.getLogger(__name__)
 
 
-def build_tables(
-    sweeps: Sequence[SweepFolder], medium: Medium = "text", **choices: Any
-) -> list[Table]:
-    """In the layout that the sweeps hold. `choices` are keys of a `Layout`, and win over it."""
-    return tabulate(layout_of(sweeps, choices, medium), read_rows(sweeps), choices)
-
-
 def tabulate(
     layout: Layout, all_rows: list[list[Configuration]], choices: Collection[str]
 ) -> list[Table]:
     """A key among `choices` that does not fit the trials is refused, and any other is ignored."""
     request = _Request(layout, choices)
-    rows_by_rule = [*request.by_rule(all_rows)]
-    request.check([row for rows in rows_by_rule for row in rows])
-    wanted = [own for rows in rows_by_rule if (own := request.wanted(rows))] or [[]]
+    wanted = [own for rows in request.checked(all_rows) if (own := request.wanted(rows))] or [[]]
     tables = []
     for rows in wanted:
         rules = dict.fromkeys(selected_step(row.rule, row.info.metrics) for row in rows)
@@ -52,6 +43,13 @@ def tabulate(
     if request.layout.paper and not request.layout.paper.rows:
         return tables[:1]  # The data's sizes are the same under every rule.
     return tables
+
+
+def check_choices(
+    layout: Layout, all_rows: list[list[Configuration]], choices: Collection[str]
+) -> None:
+    """Refuse what `tabulate` would."""
+    _Request(layout, choices).checked(all_rows)
 
 
 def layout_of(sweeps: Sequence[SweepFolder], choices: Mapping[str, Any], medium: Medium) -> Layout:
@@ -78,6 +76,11 @@ class _Request:
             raise SettingError(key, problem)
         logger.warning("table.%s is ignored: %s", key, problem)
         self.layout = self.layout.model_copy(update={key: Layout.model_fields[key].default})
+
+    def checked(self, all_rows: list[list[Configuration]]) -> list[list[ResultRow]]:
+        rows_by_rule = [*self.by_rule(all_rows)]
+        self.check([row for rows in rows_by_rule for row in rows])
+        return rows_by_rule
 
     def by_rule(self, rows: list[list[Configuration]]) -> Iterator[list[ResultRow]]:
         """For the layout's rule; or else for each dataset's first rule, its second, and so on."""

@@ -5,11 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from shortcutbench.analysis.columns import (
-    BUDGET_METADATA,
-    METADATA,
-    metadata_title,
-)
+from shortcutbench.analysis.columns import BUDGET_METADATA, METADATA, metadata_title
 from shortcutbench.analysis.layout import Layout
 from shortcutbench.analysis.rows import ResultRow
 from shortcutbench.records.flat import Flat

@@ -40,7 +40,7 @@ class Finding:
     """Those of the verdict."""
 
 
-def findings(figure_group: FigureGroup, original: Original | None = None) -> Iterator[Finding]:
+def findings(figure_group: FigureGroup, original: Original | None) -> Iterator[Finding]:
     """One for each set of training data and of validation groups."""
     settings = [rows[0].settings.items() for rows in figure_group.tasks]
     data = [{k: v for k, v in own if k.startswith("dataset.correlation.")} for own in settings]

@@ -10,6 +10,7 @@ import io
 import logging
 import shutil
 import threading
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -30,6 +31,8 @@ ARCHIVE = ".published.zip"
 SMALL_BYTES = 2**16
 ALWAYS_SMALL = (".json", ".jsonl", ".log")
 """These say what state the work is in."""
+DAMAGE = (BadZipFile, EOFError, KeyError, NotImplementedError, ValueError, zlib.error)
+"""What reading an archive with a wrong byte can raise."""
 
 logger = logging.getLogger(__name__)
 _unpacking = threading.Lock()
@@ -73,7 +76,8 @@ class Index(BaseModel):
         """Unfinished work may have gone on since."""
         with suppress(OSError):
             sizes = self.small.items() if self.state == FINISHED else ()
-            files = ((folder / name, size) for name, size in sizes if "/" not in name)
+            is_packed = (folder / ARCHIVE).exists()
+            files = ((folder / n, size) for n, size in sizes if not (is_packed and "/" in n))
             return all(file.stat().st_size == size for file, size in files)
         return False
 
@@ -129,7 +133,7 @@ def refresh(folder: Path, last: str = "", listing: Mapping[str, str] | None = No
                     index.write(folder)
                 else:
                     _replace(folder, archive, content, index, last)
-        except (BadZipFile, KeyError, ValidationError):
+        except DAMAGE:
             logger.warning("%s is damaged, and counts as missing.", marker.address)
             continue
         return
@@ -159,7 +163,7 @@ def fetch(folder: Path, name: str) -> Path:
     if path.exists() or not (remote := Remote.of(folder)):
         return path
     if (index := Index.read(folder)) and name in {*index.large, *index.subfolders}:
-        with scratch_folder(folder) as scratch, suppress(BadZipFile, FileNotFoundError):
+        with scratch_folder(folder) as scratch, suppress(FileNotFoundError, *DAMAGE):
             source = scratch / ".zip" if name in index.large else folder / ARCHIVE
             if name in index.large:
                 _entry(remote, index, name).download(source)
@@ -189,11 +193,13 @@ def awaits_publishing(folder: Path) -> bool:
     return not ((index := Index.read(folder)) and index.state == FINISHED)
 
 
-def begin_anew(folder: Path) -> None:
+def begin_anew(folder: Path, resumes: bool) -> None:
     """From now on, only what is on this machine belongs to the folder."""
     if Remote.of(folder) and (index := Index.read(folder)):
         if index.state == UNFINISHED:
-            index.model_copy(update={"small": {}, "large": {}}).write(folder)
+            # Unless it resumes, the published checkpoint does not fit the history to come.
+            attempt = index.attempt if resumes else ""
+            Index(attempt=attempt, state=UNFINISHED, version=index.version).write(folder)
         else:
             (folder / INDEX).unlink()
 

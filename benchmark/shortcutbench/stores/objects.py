@@ -56,8 +56,8 @@ class Remote:
 
         return self._ask(request)
 
-    def download(self, target: Path) -> bool:
-        """Whether it exists."""
+    def download(self, target: Path) -> None:
+        """Raises `FileNotFoundError` if it does not exist."""
 
         def request(system: Any, key: str) -> bool:
             with (
@@ -69,7 +69,8 @@ class Remote:
                 return True
             return False
 
-        return self._ask(request)
+        if not self._ask(request):
+            raise FileNotFoundError(self.address)
 
     def write(self, content: bytes | Callable[[IO[bytes]], object]) -> None:
         """Bytes appear whole or not at all. A function that fails can leave a part behind."""

@@ -15,17 +15,12 @@ REMEDY = (
 )
 
 
-class _AbsentError(Exception):
-    pass
-
-
-def fetch_file(path: Path, is_patient: bool = True) -> bool:
+def fetch_file(path: Path) -> bool:
     """Whether the store has it. If it does not, this machine's copy is left alone."""
-    if not (remote := Remote.of(path, is_patient)):
+    if not (remote := Remote.of(path)):
         return path.exists()
-    with suppress(_AbsentError), atomic_file(path) as draft:
-        if not remote.download(draft):
-            raise _AbsentError
+    with suppress(FileNotFoundError), atomic_file(path) as draft:
+        remote.download(draft)
         return True
     return False
 

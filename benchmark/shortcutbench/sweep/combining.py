@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import ceil, inf
-from types import MappingProxyType
 
 from shortcutbench.sweep.jobs import Job
 from shortcutbench.sweep.machine import ResourceRequest
@@ -23,9 +22,7 @@ NARROW = 128
 
 
 def combine(
-    jobs: Sequence[Job],
-    places: Callable[[ResourceRequest], int],
-    settled: Mapping[str, Member] = MappingProxyType({}),
+    jobs: Sequence[Job], places: Callable[[ResourceRequest], int], settled: Mapping[str, Member]
 ) -> list[Job]:
     """`settled` holds the sweep's trials that need no job, by key."""
     alike: dict[tuple[Hashable, str, ResourceRequest], list[Job]] = defaultdict(list)

@@ -1,7 +1,6 @@
 """From validated runs to keyed trials: this is where data and backbones are first looked at."""
 
 import logging
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -42,8 +41,6 @@ from shortcutbench.train.trial import Inference, Trial
 
 logger = logging.getLogger(__name__)
 
-Call = Callable[[Callable[[], Any]], Any]
-
 KEYS_OF_ONE_MODALITY = {
     "dataset.framing": "images",
     "model.image_size": "images",
@@ -60,7 +57,7 @@ class Plan:
     """By key: the run that first asked for each trial."""
     machine: Machine
 
-    def check_models(self, keys: Iterable[str], call: Call = operator.call) -> None:
+    def check_models(self, keys: Iterable[str], call: Callable[[Callable[[], Any]], Any]) -> None:
         """Build each distinct model once, so that one that cannot work stops the sweep up front.
 
         `call` does that where the trials will run. A large model is left to its first trial.

@@ -22,6 +22,13 @@ from shortcutbench.train.method import Method
 SIDE = 8
 GROUP_SIZES = {"train": (36, 6, 6, 36), "val": (12, 12, 12, 12), "test": (6, 6, 6, 6)}
 CLASSES, COLORS = ("dark", "light"), ("red", "green")
+TINY_VIT: dict[str, Any] = {
+    "patch_size": 4,
+    "embed_dim": 16,
+    "depth": 2,
+    "num_heads": 2,
+    "num_classes": 0,
+}
 WORDS = [*CLASSES, *COLORS, "a", "very", "plain", "small", "thing"]
 
 
@@ -94,16 +101,7 @@ def _vectors(labels: Codes, colors: Codes, rng: np.random.Generator) -> Vectors:
     return Vectors(rng.normal(size=(len(labels), 6)) + np.stack([labels, 2 * colors] * 3, axis=1))
 
 
-def write_vit(folder: Path) -> None:
-    shape = {"patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2, "num_classes": 0}
-    _write_timm(folder, "vit_tiny_patch16_224", shape)
-
-
-def write_resnet(folder: Path) -> None:
-    _write_timm(folder, "test_resnet", {"num_classes": 0})
-
-
-def _write_timm(folder: Path, architecture: str, options: dict[str, Any]) -> None:
+def _write_timm(folder: Path, architecture: str, **options: int) -> None:
     import timm
 
     network = timm.create_model(architecture, **options)
@@ -154,14 +152,12 @@ def write_bert(folder: Path, kind: str = "BertModel") -> None:
 
 
 WRITERS: dict[str, Callable[[Path], None]] = {
-    "vit": write_vit,
+    "vit": partial(_write_timm, architecture="vit_tiny_patch16_224", **TINY_VIT),
     "clip": write_clip,
     "bert": write_bert,
-    "resnet": write_resnet,
+    "resnet": partial(_write_timm, architecture="test_resnet", num_classes=0),
 }
 CLASSIFIER_WRITERS: dict[str, Callable[[Path], None]] = {
-    "resnet_classifier": partial(
-        _write_timm, architecture="test_resnet", options={"num_classes": 2}
-    ),
+    "resnet_classifier": partial(_write_timm, architecture="test_resnet", num_classes=2),
     "bert_classifier": partial(write_bert, kind="BertForSequenceClassification"),
 }

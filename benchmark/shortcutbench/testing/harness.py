@@ -18,7 +18,7 @@ from shortcutbench.errors import DivergedError
 from shortcutbench.evaluate.metrics import Metrics
 from shortcutbench.models.backbones.pretrained import PretrainedSource, find_backbone
 from shortcutbench.plugins import registry
-from shortcutbench.stage import Context, OnProgress, Stage
+from shortcutbench.stage import Context, Stage
 from shortcutbench.sweep.machine import Machine
 from shortcutbench.sweep.plan import Planner
 from shortcutbench.testing.fixtures import (
@@ -29,7 +29,7 @@ from shortcutbench.testing.fixtures import (
 )
 from shortcutbench.train.evaluator import Outcome
 from shortcutbench.train.loop import Loop
-from shortcutbench.train.run import run_trial, run_trials
+from shortcutbench.train.run import run_trials
 from shortcutbench.train.stages import stages_of, start_loop
 from shortcutbench.train.trial import Trial
 
@@ -83,33 +83,27 @@ class _Killed(BaseException):
 
 
 def train(trial: Trial, device: str = "cpu", killed_at: int | None = None) -> TrainedTrial:
-    """With `killed_at`, it saves a checkpoint after every step, dies at that one and runs again."""
-    build_stages(stages_of(trial), device)
-    history: dict[int, Metrics] = {}
+    return train_together([trial], device, killed_at)[0]
 
-    def run(on_progress: OnProgress, checkpoint_seconds: float) -> Outcome:
-        context = Context(device, on_progress, checkpoint_seconds)
-        return run_trial(trial, context, Path(scratch, "checkpoint"), history.__setitem__)
+
+def train_together(
+    trials: Sequence[Trial], device: str = "cpu", killed_at: int | None = None
+) -> list[TrainedTrial]:
+    """With `killed_at`, their run saves at every step, dies at that one and starts again."""
+    build_stages((stage for trial in trials for stage in stages_of(trial)), device)
+    histories: list[dict[int, Metrics]] = [{} for _ in trials]
+    writers = [history.__setitem__ for history in histories]
 
     def die(done: int, total: int) -> None:
         if done >= min(killed_at or 0, total):
             raise _Killed
 
     with TemporaryDirectory() as scratch:
+        checkpoint = Path(scratch, "checkpoint")
         if killed_at is not None:
             with suppress(_Killed):
-                run(die, checkpoint_seconds=0)
-        outcome = run(_ignore, math.inf)
-    return _trained(outcome, history)
-
-
-def train_together(trials: Sequence[Trial]) -> list[TrainedTrial]:
-    """Trials that share a run, as those of a pack do."""
-    build_stages(stage for trial in trials for stage in stages_of(trial))
-    histories: list[dict[int, Metrics]] = [{} for _ in trials]
-    writers = [history.__setitem__ for history in histories]
-    with TemporaryDirectory() as scratch:
-        outcomes = run_trials(trials, quiet_context(), Path(scratch, "checkpoint"), writers)
+                run_trials(trials, Context(device, die, checkpoint_seconds=0), checkpoint, writers)
+        outcomes = run_trials(trials, quiet_context(device), checkpoint, writers)
     return [*map(_trained, outcomes, histories)]
 
 
@@ -120,7 +114,7 @@ def _trained(outcome: Outcome | DivergedError, history: Mapping[int, Metrics]) -
 
 
 def quiet_context(device: str = "cpu") -> Context:
-    return Context(device, _ignore, math.inf)
+    return Context(device, lambda *_: None, math.inf)
 
 
 def build_stages(stages: Iterable[Stage], device: str = "cpu") -> None:
@@ -141,7 +135,3 @@ def last_weights(trial: Trial, device: str = "cpu") -> dict[str, Tensor]:
 
 def same_weights(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> bool:
     return first.keys() == second.keys() and all(first[k].equal(second[k]) for k in first)
-
-
-def _ignore(done: int, total: int) -> None:
-    pass

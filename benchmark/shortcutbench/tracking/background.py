@@ -11,11 +11,10 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
 from threading import Thread
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from shortcutbench.errors import hide_secrets
 from shortcutbench.records.folder import SweepFolder
@@ -32,7 +31,7 @@ SECONDS_AFTER_INTERRUPT = 20
 logger = logging.getLogger(__name__)
 
 
-class BackgroundMirror:
+class BackgroundMirror(AbstractContextManager["BackgroundMirror"]):
     """Leaving its block waits until MLflow has all the records, or has failed."""
 
     def __init__(self, uri: str, experiment: str) -> None:
@@ -52,12 +51,7 @@ class BackgroundMirror:
         """These records have changed."""
         self._worker.send("follow", keys)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
         is_interrupted = kind in (KeyboardInterrupt, SystemExit)
         try:
             if self._is_open:

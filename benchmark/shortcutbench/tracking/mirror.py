@@ -12,7 +12,6 @@ from contextlib import suppress
 
 from shortcutbench.errors import InputError
 from shortcutbench.records.folder import MANIFEST, SweepFolder
-from shortcutbench.records.formats import Result, Status
 from shortcutbench.records.naming.labels import trial_names
 from shortcutbench.records.record import Record
 from shortcutbench.tracking.client import explain
@@ -158,7 +157,8 @@ class Mirror:
         holder = self._manifest_run
         takes_manifest = not holder or (holder.tags[KEY] == key and holder.id != run.id)
         update = missing_from(run, record, status, result)
-        self._describe(runs, run, update, record, status, result)
+        text = describe_run(self._names[key], self._sweep.path, record.info, status, result)
+        self._describe(runs, run, update, text)
         if takes_manifest:
             update.texts[MANIFEST] = self._sweep.manifest.model_dump_json()
         runs.write(run, update)
@@ -166,18 +166,10 @@ class Mirror:
             runs.client.set_experiment_tag(runs.experiment, MANIFEST_RUN, run.id)
             self._manifest_run = run
 
-    def _describe(
-        self,
-        runs: FolderRuns,
-        run: Run,
-        update: Update,
-        record: Record,
-        status: Status,
-        result: Result | None,
-    ) -> None:
+    def _describe(self, runs: FolderRuns, run: Run, update: Update, text: str) -> None:
         """A name or a description that a user has changed stays."""
-        name, config = self._names[record.info.key], record.info.config
-        text = describe_run(name, self._sweep.path, record.info, status, result)
+        key = run.tags[KEY]
+        name, config = self._names[key], self._records[key].info.config
         if LABEL in run.tags and (description_tags(text, run.tags) or name != run.name):
             fresh = Run.of(runs.client.get_run(run.id))
             run.name, run.tags = fresh.name, fresh.tags

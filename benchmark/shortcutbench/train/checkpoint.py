@@ -33,13 +33,9 @@ class StoppedError(BaseException):
 
 class Checkpoints:
     def __init__(self, path: Path, context: Context, members: Sequence[str] = ()) -> None:
-        device, every_seconds = context.device, context.checkpoint_seconds
-        self._on_saved = context.on_checkpoint
-        self._header = _header(device) | ({MEMBERS: " ".join(members)} if members else {})
-        self._device = device
-        self._path = path
-        self._every_seconds = every_seconds
-        self._interval = every_seconds
+        self._path, self._context = path, context
+        self._header = _header(context.device) | ({MEMBERS: " ".join(members)} if members else {})
+        self._interval = context.checkpoint_seconds
         self._saved_at = time.monotonic()
 
     def is_due(self) -> bool:
@@ -50,20 +46,20 @@ class Checkpoints:
         started, outline = time.monotonic(), json.dumps(_encode(state, tensors))
         with atomic_file(self._path) as draft:
             save_file(_on_host(tensors), draft, {**self._header, "outline": outline})
-        if self._on_saved:
+        if on_saved := self._context.on_checkpoint:
             with suppress(StoreError):  # Training must not wait for a store that is away.
-                self._on_saved()
+                on_saved()
         self._saved_at = time.monotonic()
-        if self._every_seconds:  # Zero asks for every step.
-            self._interval = max(self._every_seconds, (self._saved_at - started) / MAX_SAVING_SHARE)
+        if every_seconds := self._context.checkpoint_seconds:  # Zero asks for every step.
+            self._interval = max(every_seconds, (self._saved_at - started) / MAX_SAVING_SHARE)
         if stop_requested.is_set():
             raise StoppedError
 
     def load(self) -> dict[str, Any] | None:
-        if not can_resume(self._path, self._device):
+        if not can_resume(self._path, device := self._context.device):
             return None
         with safe_open(self._path, "pt") as file:
-            return _decode(json.loads(file.metadata()["outline"]), file, self._device)
+            return _decode(json.loads(file.metadata()["outline"]), file, device)
 
 
 def can_resume(path: Path, device: str) -> bool:
@@ -93,7 +89,9 @@ def is_storable(value: object) -> bool:
         return all(map(is_storable, [*value, *value.values()]))
     if type(value) in (list, tuple):
         return all(map(is_storable, value))  # type: ignore[call-overload]
-    return isinstance(value, Tensor | np.ndarray | np.generic | int | float | str | None)
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "biufc"  # The file holds only tensors.
+    return isinstance(value, Tensor | np.generic | int | float | str | None)
 
 
 def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:

@@ -1,5 +1,6 @@
 """What a checkpoint holds for a method: its `_` attributes, and the parts that it added."""
 
+from copy import copy
 from typing import Any
 
 from torch import Tensor, nn
@@ -74,7 +75,11 @@ def _restored(fresh: Any, saved: Any, model: Classifier) -> Any:
         return fresh
     if isinstance(saved, dict):
         known = fresh if isinstance(fresh, dict) else {}
-        return {key: _restored(known.get(key), item, model) for key, item in saved.items()}
+        restored = copy(known)  # A Counter or a defaultdict stays one.
+        restored.clear()
+        for key, item in saved.items():
+            restored[key] = _restored(known.get(key), item, model)
+        return restored
     if isinstance(saved, list | tuple):
         known = dict(enumerate(fresh)) if isinstance(fresh, list | tuple) else {}
         return type(saved)(_restored(known.get(n), item, model) for n, item in enumerate(saved))

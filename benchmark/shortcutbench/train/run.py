@@ -12,19 +12,13 @@ from shortcutbench.train.trial import Trial
 from shortcutbench.train.variants import run_variants
 
 
-def run_trial(
-    trial: Trial, context: Context, checkpoint: Path, on_evaluation: OnEvaluation
-) -> Outcome:
-    """Resume from `checkpoint` if it exists; evaluations after its step are then reported again."""
-    (outcome,) = run_trials([trial], context, checkpoint, [on_evaluation])
-    assert isinstance(outcome, Outcome)
-    return outcome
-
-
 def run_trials(
     trials: Sequence[Trial], context: Context, checkpoint: Path, writers: Sequence[OnEvaluation]
 ) -> Sequence[Outcome | DivergedError]:
-    """One trial, the variants of one, or a pack. Only a pack goes on when a trial diverges."""
+    """One trial, the variants of one, or a pack. Only a pack goes on when a trial diverges.
+
+    It resumes from `checkpoint` if that exists; evaluations after its step are reported again.
+    """
     run = run_variants if trials[0].variants else run_pack if trials[1:] else _run_alone
     for trial in trials:
         trial.check_files()

@@ -12,10 +12,7 @@ from torch.nn.functional import cross_entropy
 from shortcutbench.errors import SettingError
 from shortcutbench.models.classifier import Classifier, Output
 from shortcutbench.train.batches.batch import Batch
-from shortcutbench.train.batches.examples import (
-    Examples,
-    seeded_rng,
-)
+from shortcutbench.train.batches.examples import Examples, seeded_rng
 from shortcutbench.train.recipe import Recipe
 from shortcutbench.train.sampler import Indices
 from shortcutbench.train.updates.gradients import (
@@ -27,6 +24,8 @@ from shortcutbench.train.updates.gradients import (
 from shortcutbench.train.updates.learner import Learner
 from shortcutbench.train.updates.margins import group_margins
 from shortcutbench.train.updates.monitor import Monitor
+
+SAVED = ("step", "lr_scale", "decay_scale", "events", "measures", "warnings")
 
 
 class Trainer:
@@ -196,21 +195,12 @@ class Trainer:
         self._monitor.add_weights(weights, groups)
 
     def _state(self) -> dict[str, Any]:
-        learners = [learner.state() for learner in self._learners]
-        return {
-            "step": self.step,
-            "lr_scale": self.lr_scale,
-            "decay_scale": self.decay_scale,
-            "events": self.events,
-            "measures": self.measures,
-            "warnings": self.warnings,
-            "learners": learners,
-        }
+        own = {name: getattr(self, name) for name in SAVED}
+        return own | {"learners": [learner.state() for learner in self._learners]}
 
     def _load_state(self, state: dict[str, Any]) -> None:
-        self.step, self.lr_scale = state["step"], state["lr_scale"]
-        self.decay_scale = state["decay_scale"]
-        self.events = Counter(state["events"])
-        self.measures, self.warnings = state["measures"], state["warnings"]
+        for name in SAVED:
+            setattr(self, name, state[name])
+        self.events = Counter(self.events)
         for learner, saved in zip(self._learners, state["learners"], strict=True):
             learner.load_state(saved)

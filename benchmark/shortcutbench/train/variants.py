@@ -5,6 +5,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from shortcutbench.evaluate.selection import Standing
 from shortcutbench.stage import Context
 from shortcutbench.train.evaluator import Evaluator, KeptStep, OnEvaluation, Outcome
@@ -24,14 +26,18 @@ class VariantSelector:
     ) -> None:
         first = trials[0]
         self.loop = start_loop(first, context.device)
-        self._shares_features = first.variants_share_features
+        model = self.loop.model
+        # Even where the tuning leaves the features alone, a method's own front or neck may not.
+        is_bare = all(isinstance(part, nn.Identity) for part in (model.front, model.neck))
+        is_head_only = bool(first.variants and first.variants.head_only)
+        self._shares_features = first.variants_share_features and (is_head_only or is_bare)
         data, _ = data_of(first)
         self.evaluators = [
             Evaluator(trial, data, self.loop, context, writer)
             for trial, writer in zip(trials, writers, strict=True)
         ]
         self._selectors = self.evaluators
-        if not self._shares_features:
+        if not first.variants_share_features:
             middle = first.selecting_variant
             own = (e for e in self.evaluators if e.trial.variant == middle.variant)
             unrecorded = Evaluator(middle, data, self.loop, context, lambda *_: None)

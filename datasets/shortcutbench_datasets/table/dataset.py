@@ -37,7 +37,6 @@ from shortcutbench_datasets.table.inputs import (
     read_embeddings,
     read_images,
     read_texts,
-    some_of,
 )
 from shortcutbench_datasets.table.splits import (
     names_splits,
@@ -240,7 +239,7 @@ class TableDataset(Dataset):
         splits = {
             name: Split(
                 ids=[f"row-{number}" for number in numbers[members].tolist()],
-                inputs=some_of(inputs, members),
+                inputs=inputs.take(members),
                 labels=grouping.labels[members],
                 groups=grouping.codes[members],
                 evaluation_groups={group: mask[members] for group, mask in masks.items()} or None,

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from shortcutbench import ColumnRules, DataTable, ImageFiles, InputError, Texts, Vectors, warn
 from shortcutbench_datasets._shared.holding_out import identities_of
@@ -73,15 +72,6 @@ def feature_identities(
             names = [*map(folded, found), ""]
         values.append((names, codes))
     return identities_of(values, labels, groups)
-
-
-def some_of(inputs: Inputs, rows: NDArray[np.int64]) -> Inputs:
-    if isinstance(inputs, Vectors):
-        return inputs[rows]
-    if isinstance(inputs, ImageFiles):
-        return ImageFiles([inputs.paths[row] for row in rows])
-    sides = filter(None, (inputs.first, inputs.second))
-    return Texts(*([side[row] for row in rows] for side in sides))
 
 
 def _foreign_folder(names: Sequence[str], folder: Path) -> str:

@@ -1,9 +1,9 @@
 """A stronger or weaker shortcut, by dropping training examples."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
 
 from shortcutbench.data.modifications.base import Modification, Phase
 from shortcutbench.data.splits import Codes, Data
@@ -18,13 +18,9 @@ class Correlation(Modification):
 
     model_config = ConfigDict(json_schema_extra={"shorthand": "number"})
     phase: ClassVar[Phase] = "resampling"
+    shorthand_keys = ("agreement",)
 
     agreement: float = Field(gt=0, le=1, strict=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_number(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {"agreement": value}
 
     def apply(self, data: Data) -> Data:
         train = data.splits["train"]

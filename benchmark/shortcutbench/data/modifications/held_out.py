@@ -1,10 +1,10 @@
 """A test on an environment that training and selection never see, as in DomainBed."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
 
 from shortcutbench.data.joining import joined_splits
 from shortcutbench.data.modifications.base import Modification
@@ -20,13 +20,9 @@ class HeldOut(Modification):
 
     model_config = ConfigDict(json_schema_extra={"shorthand": ["string", "integer"]})
     columns: ClassVar[tuple[str, ...]] = ("test.acc", "val.acc")
+    shorthand_keys = ("name",)
 
     name: str = Field(coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_name(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {"name": value}
 
     def unused(self) -> set[str]:
         return {"seed"}

@@ -1,11 +1,11 @@
 """Attributes that training and selection may not read."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
 
 from shortcutbench.data.modifications.base import Modification, Phase
 from shortcutbench.data.splits import UNKNOWN, Data, Split
@@ -18,14 +18,10 @@ class KnownAttributes(Modification):
 
     model_config = ConfigDict(json_schema_extra={"shorthand": "number"})
     phase: ClassVar[Phase] = "hiding"
+    shorthand_keys = ("train", "val")
 
     train: Share = 1.0
     val: Share = 1.0
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_number(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {"train": value, "val": value}
 
     def apply(self, data: Data) -> Data:
         hidden = {name: self._hide(name, data.splits[name]) for name in ("train", "val")}

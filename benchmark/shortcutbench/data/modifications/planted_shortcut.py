@@ -1,11 +1,11 @@
 """A known shortcut in any texts, after Clark, Yatskar and Zettlemoyer (EMNLP 2019)."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import RandomState
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
 
 from shortcutbench.data.modifications.base import Modification
 from shortcutbench.data.splits import Codes, Data, Split
@@ -23,16 +23,12 @@ class PlantedShortcut(Modification):
 
     model_config = ConfigDict(json_schema_extra={"shorthand": "number"})
     columns: ClassVar[tuple[str, ...]] = ("val.acc", "test.acc", "test.worst_group_acc")
+    shorthand_keys = ("agreement",)
 
     agreement: float = Field(default=0.9, ge=0, le=1, strict=True)
     """The share of train and val that has its own class's cue. In tests, that is left to chance."""
     cues: tuple[str, ...] = CUES
     """A word for each class, in class order."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_number(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {"agreement": value}
 
     def apply(self, data: Data) -> Data:
         if (modality := data.splits["train"].inputs.modality) != "texts":
@@ -69,9 +65,10 @@ class PlantedShortcut(Modification):
         train, val = data.splits["train"], data.splits["val"]
         if len(data.splits) > 2:
             return {"train": train, "val": val, **data.splits}
-        # Copies of a text stay together.
-        texts, text_of = np.unique(np.array(train.inputs.identities(), object), return_inverse=True)
-        held = (self._rng("held out").permutation(len(texts)) % HELD_OUT == 0)[text_of]
+        # A cluster stays together, and without any, the copies of a text do.
+        together = train.inputs.identities() if train.clusters is None else train.clusters
+        units, unit_of = np.unique(np.array(together, object), return_inverse=True)
+        held = (self._rng("held out").permutation(len(units)) % HELD_OUT == 0)[unit_of]
         kept, held_out = (train.take(np.flatnonzero(mask)) for mask in (~held, held))
         return {"train": kept, "val": held_out, "test": val}
 

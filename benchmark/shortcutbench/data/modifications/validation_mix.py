@@ -1,9 +1,9 @@
 """A validation split that has the training split's shortcut."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict
 
 from shortcutbench.data.modifications.base import Modification
 from shortcutbench.data.splits import Data
@@ -17,13 +17,9 @@ class ValidationMix(Modification):
     """
 
     model_config = ConfigDict(json_schema_extra={"shorthand": "string"})
+    shorthand_keys = ("name",)
 
     name: Literal["train"]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_a_name(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) else {"name": value}
 
     def apply(self, data: Data) -> Data:
         if data.card.unknown.keys() & {"train", "val"}:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.tables.typed import from_arrow
 from shortcutbench.data.tables.wanted import Wanted
-from shortcutbench.errors import InputError, suggest, summarize
+from shortcutbench.errors import InputError, explained, suggest
 
 HUB = "hf:"
 WHAT_TO_GIVE = "Give a file, a dataset's folder, or hf:OWNER/NAME[/CONFIG][@REVISION]."
@@ -63,9 +63,6 @@ def hugging_face(address: str, remedy: str = WHAT_TO_GIVE) -> Iterator[Any]:
     import datasets
 
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # It would report even a local folder.
-    try:
+    # The library has no base class for its errors.
+    with explained(f"{address} does not load as a Hugging Face dataset", remedy):
         yield datasets
-    except Exception as error:  # The library has no base class for its errors.
-        raise InputError(
-            f"{address} does not load as a Hugging Face dataset ({summarize(error)}). {remedy}"
-        ) from error

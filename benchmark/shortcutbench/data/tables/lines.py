@@ -25,11 +25,9 @@ def read_lines(path: Path) -> Any:
     ending = "\n" if "\n" in text else "\r"
     lines = pc.split_pattern(pa.array([text], pa.large_string()), ending).values
     lines = pc.utf8_rtrim(lines, "\r") if "\r" in text else lines
-    return (
-        pc.replace_substring_regex(lines, "^\ufeff", "", max_replacements=1)
-        if "\ufeff" in text
-        else lines
-    )
+    if "\ufeff" in text:
+        return pc.replace_substring_regex(lines, "^\ufeff", "", max_replacements=1)
+    return lines
 
 
 def _read_bytes(path: Path) -> bytearray:

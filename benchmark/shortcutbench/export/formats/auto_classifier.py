@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from shortcutbench.export.formats import layers
 from shortcutbench.export.formats.base import TrainedModel, UnsupportedModelError
-from shortcutbench.export.formats.inputs import text_suffix
+from shortcutbench.inputs.tokens import text_ending
 from shortcutbench.models.backbones.from_transformers.kernels import no_kernel_downloads
 from shortcutbench.models.backbones.text import probe_tokens
 
@@ -37,7 +37,7 @@ def check_classifier(model: TrainedModel) -> None:
         )
     if head[1:] and head[0].out_features < 2 * len(weight):
         raise UnsupportedModelError(f"the head of {name} is too narrow for so many classes")
-    if model.bundle.data.modality == "texts" and text_suffix(model):
+    if model.bundle.data.modality == "texts" and text_ending(model.source):
         raise UnsupportedModelError("it reads a line end after each text, which no tokenizer adds")
     if getattr(model.backbone, "bgr", False):
         raise UnsupportedModelError("its backbone reads the colours in reverse order")

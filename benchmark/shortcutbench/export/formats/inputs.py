@@ -83,7 +83,9 @@ class ExportedTexts(ExportedInput):
         # XLNet's classifier reads the last position, whether or not that is padding.
         side = "left" if model.backbone.network.config.model_type == "xlnet" else "right"
         tokenizer.padding_side = side
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or _first_token(tokenizer)
+        # Padding is masked, so any token serves.
+        own = tokenizer.pad_token or tokenizer.eos_token
+        tokenizer.pad_token = own or tokenizer.convert_ids_to_tokens(0)
         tokenizer.model_input_names = token_inputs(model)
         # Of its attributes, a tokenizer saves only those that it was made with.
         tokenizer.init_kwargs |= {"padding_side": side, "model_input_names": token_inputs(model)}
@@ -91,7 +93,7 @@ class ExportedTexts(ExportedInput):
         tokenizer.save_pretrained(folder)
         return {
             **model.bundle.inputs.model_dump(include={"columns", "size", "strip"}),
-            "suffix": text_suffix(model),
+            "suffix": text_ending(model.source),
             "plain_tokenizer": self._plain_settings(tokenizer, model, folder),
         }
 
@@ -113,7 +115,7 @@ class ExportedTexts(ExportedInput):
         spec = model.bundle.inputs
         parts = text_parts([*model.examples, *self.made_up(model, folder)], spec.columns, False)
         found, expected = (
-            encode_texts(own, parts, text_suffix(model), spec.size, padding=True)
+            encode_texts(own, parts, text_ending(model.source), spec.size, padding=True)
             for own in (plain, tokenizer)
         )
         is_same = all(np.array_equal(found[name], expected[name]) for name in found)
@@ -164,13 +166,3 @@ def exported_input(bundle: Bundle) -> ExportedInput:
 def token_inputs(model: TrainedModel) -> list[str]:
     segments = ["token_type_ids"] if model.backbone._has_segments else []
     return ["input_ids", "attention_mask", *segments]
-
-
-def text_suffix(model: TrainedModel) -> str:
-    """What `tokenize` appends to each text."""
-    return text_ending(model.source)
-
-
-def _first_token(tokenizer: Any) -> str:
-    """Padding is masked, so any token serves."""
-    return tokenizer.convert_ids_to_tokens(0)

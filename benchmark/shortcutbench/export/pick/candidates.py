@@ -128,7 +128,7 @@ def find_alternatives(
             models = [
                 Candidate(sweep_of[key], t.record, t.result, names[key], own)
                 for t in asked
-                if t.record and t.result and t.status == "finished" and (key := t.info.key) in names
+                if t.result and t.status == "finished" and (key := t.info.key) in names
             ]
             found += [Alternative(n, own, models, most[n] - len(models))] * bool(models)
     if rule and rule not in (rules := {own.rule for own in found}):

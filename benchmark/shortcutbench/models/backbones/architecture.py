@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from shortcutbench.data.inputs import Modality
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.backbones.source import BackboneSource
 from shortcutbench.plugins.base import Plugin
@@ -58,13 +58,9 @@ class ArchitectureSource(BackboneSource):
         torch.default_generator.manual_seed(
             int(np.random.SeedSequence(seed if self.seeded else 0).generate_state(1)[0])
         )
-        try:
+        problem = f"cannot build {self.name} for inputs of shape {shape}"
+        with explained(problem, "Correct it, or change the inputs' size."):
             network = self.architecture.build(shape)
             if not isinstance(network, nn.Module):
                 raise TypeError(f"`build` returned {type(network).__name__}, not a module")
-        except InputError:
-            raise
-        except Exception as error:  # From the plugin's own code.
-            problem = f"cannot build {self.name} for inputs of shape {shape} ({summarize(error)})."
-            raise InputError(f"{problem} Correct it, or change the inputs' size.") from error
         return network if isinstance(network, Backbone) else BuiltBackbone(network)

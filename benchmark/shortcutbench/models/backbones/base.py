@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.models.fast.blocks import BlockParts
 from shortcutbench.models.fast.dropout import quicken_dropout
 
@@ -51,13 +51,10 @@ class Backbone(nn.Module, ABC):
         quicken_dropout(self.network)
         self.recomputes = checkpoint_activations
         if checkpoint_activations:
-            try:
+            problem = "this backbone cannot checkpoint its activations"
+            remedy = "Remove train.activation_checkpointing."
+            with explained(problem, remedy, AssertionError, AttributeError, ValueError):
                 self.checkpoint_activations()
-            except (AssertionError, AttributeError, ValueError) as error:
-                raise InputError(
-                    f"this backbone cannot checkpoint its activations ({summarize(error)}). "
-                    "Remove train.activation_checkpointing."
-                ) from error
 
     def linear_layers(self, *endings: str) -> list[str]:
         """The names in `network` of the linear layers whose dotted names end in these patterns."""

@@ -1,11 +1,10 @@
 """Saved models from the Hugging Face hub, through its cache."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.models.backbones.files import (
     EXPORT_MANIFEST,
     EXTRA_FILES,
@@ -63,12 +62,7 @@ def _snapshot(name: str, patterns: list[str], cached: bool) -> Path:
     )
 
 
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # The hub's errors and its HTTP client's share no other base.
-        raise InputError(
-            f"cannot get {name!r} from the Hugging Face hub ({summarize(error)}). Check the name, "
-            "your network and your token, or give the folder of a saved model."
-        ) from error
+def _explained(name: str) -> AbstractContextManager[None]:
+    """The hub's errors and its HTTP client's share no base but `Exception`."""
+    remedy = "Check the name, your network and your token, or give the folder of a saved model."
+    return explained(f"cannot get {name!r} from the Hugging Face hub", remedy)

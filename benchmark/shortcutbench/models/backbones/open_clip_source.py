@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shortcutbench.errors import InputError, suggest, summarize
+from shortcutbench.errors import InputError, explained, suggest
 from shortcutbench.hashing import digest
 from shortcutbench.models.backbones.files import HashedFiles, matching
 
@@ -99,10 +99,7 @@ def _download(name: str, listing: dict[str, Any]) -> Path:
     for candidate in candidates if repository else ():
         if isinstance(cached := try_to_load_from_cache(repository, candidate), str):
             return Path(cached)
-    try:
+    remedy = "Check your network and your token, or give the folder of a saved model."
+    # The hub's errors and its HTTP client's share no base but `Exception`.
+    with explained(f"cannot get {name!r} from {repository or listing['url']}", remedy):
         return Path(open_clip.download_pretrained(listing))
-    except Exception as error:  # The hub's errors and its HTTP client's share no other base.
-        raise InputError(
-            f"cannot get {name!r} from {repository or listing['url']} ({summarize(error)}). "
-            "Check your network and your token, or give the folder of a saved model."
-        ) from error

@@ -14,7 +14,7 @@ from typing import Any, Self
 import torch
 
 from shortcutbench.data.inputs import Modality
-from shortcutbench.errors import InputError, suggest, summarize
+from shortcutbench.errors import InputError, explained, suggest
 from shortcutbench.files import absolute, cache_folder, write_atomically
 from shortcutbench.hashing import digest, remembered
 from shortcutbench.models.backbones import peft_adapter
@@ -201,16 +201,11 @@ class PretrainedSource(BackboneSource):
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        try:
-            with self.files.unchanged():
-                yield
-        except InputError:
-            raise
-        except Exception as error:  # Each library has its own errors for a damaged model.
-            raise InputError(
-                f"cannot load {self.name} from {self.folder} ({summarize(error)}). "
-                "Check that it is a whole timm, open_clip or transformers model."
-            ) from error
+        problem = f"cannot load {self.name} from {self.folder}"
+        remedy = "Check that it is a whole timm, open_clip or transformers model."
+        # Each library has its own errors for a damaged model.
+        with explained(problem, remedy), self.files.unchanged():
+            yield
 
     def config(self) -> dict[str, Any]:
         return {} if self.open_clip else read_json((self.base or self.folder) / "config.json")

@@ -40,8 +40,6 @@ class TextBackbone(Backbone):
     """
 
     network: Any
-    width: int
-    """Known after `trace`. Some models, such as OPT, project their last hidden state."""
 
     def __init__(self, network: Any, reading: Reading, pooling: Pooling | None = None) -> None:
         super().__init__(network)
@@ -58,11 +56,6 @@ class TextBackbone(Backbone):
         """Whether to skip the padding, instead of running transformers' own forward pass."""
         self.virtual_tokens = 0
         self._has_segments = getattr(network.config, "type_vocab_size", 0) > 1 or is_xlnet
-
-    def trace(self, inputs: Tensor) -> Tensor:
-        features = super().trace(inputs)
-        self.width = features.shape[1]
-        return features
 
     def forward(self, tokens: Tensor, prompts: Tensor | None = None, cache: Any = None) -> Tensor:
         """The embeddings in `prompts`, or the keys and values in `cache`, go before the tokens."""

@@ -11,13 +11,8 @@ from shortcutbench.models.by_group.rows import Rows, declared_owners
 
 Formula = Callable[[Rows, Tensor, Any], Tensor]
 """From a layer's rows, the gradient in its output and its input, to K gradients of one tensor."""
-
-
-class Use(NamedTuple):
-    """Of a tensor that all the examples share."""
-
-    tensor: Tensor
-    formula: Formula
+Use = tuple[Tensor, Formula]
+"""Of a tensor that all the examples share."""
 
 
 class Site(NamedTuple):
@@ -53,8 +48,8 @@ class Call(NamedTuple):
 
     def tapped(self, output: Tensor, saved: Tensor | None, *uses: tuple[Any, Formula]) -> Tensor:
         """`output` must have been computed from the `fixed` forms of the tensors in `uses`."""
-        own = [Use(*use) for use in uses if self.shares(use[0])]
-        tensors = [use.tensor for use in own]
+        own = [use for use in uses if self.shares(use[0])]
+        tensors = [tensor for tensor, _ in own]
         self.listener.hears_derived |= not all(tensor.is_leaf for tensor in tensors)
         site = Site(own, declared_owners(output.shape[0]))
         saved = None if saved is None else saved.detach()

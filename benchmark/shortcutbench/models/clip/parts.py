@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import explained
 from shortcutbench.models.backbones.open_clip_source import OpenClipSource
 from shortcutbench.models.clip.text_tower import TextTower
 from shortcutbench.models.clip.wording import Wording
@@ -65,15 +65,11 @@ def _load(clip: Clip) -> _Parts:
 
     from shortcutbench.models.backbones import from_open_clip
 
-    with clip.source.files.unchanged():
-        try:
-            backbone, rest = from_open_clip.load(clip.source, clip.image_size)
-            tokenizer = open_clip.get_tokenizer(clip.source.architecture)
-        except Exception as error:  # The tokenizer may come from the hub, through transformers.
-            raise InputError(
-                f"cannot load the text tower and tokenizer of {clip.source.architecture} "
-                f"({summarize(error)}). Check its files and your network."
-            ) from error
+    problem = f"cannot load the text tower and tokenizer of {clip.source.architecture}"
+    # The tokenizer may come from the hub, through transformers.
+    with clip.source.files.unchanged(), explained(problem, "Check its files and your network."):
+        backbone, rest = from_open_clip.load(clip.source, clip.image_size)
+        tokenizer = open_clip.get_tokenizer(clip.source.architecture)
     return _Parts(tokenizer, TextTower(rest), backbone.remove_projection())
 
 

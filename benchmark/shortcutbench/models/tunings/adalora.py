@@ -6,12 +6,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import SettingError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.hooks import TrainingHooks
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 from shortcutbench.models.tunings.lora import peft_targets
 from shortcutbench.models.tunings.targets import Targets, refused_by_peft
 
@@ -24,6 +22,7 @@ class AdaLoRA(Tuning):
 
     name = "adalora"
     citation = "Zhang et al., AdaLoRA, ICLR 2023, arXiv 2303.10512"
+    usual_rates = (1e-2, 1e-3)
 
     rank: PositiveInt = 12
     """Of every matrix at the start."""
@@ -50,9 +49,6 @@ class AdaLoRA(Tuning):
                     f"{getattr(self, high)}.",
                 )
         return self
-
-    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=1e-2, base=1e-3))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         encoder = Allocated(backbone, self)

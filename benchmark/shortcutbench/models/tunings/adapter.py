@@ -5,11 +5,9 @@ from typing import Literal
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from shortcutbench.data.splits import DataCard
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.backbones.text import TextBackbone
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 from shortcutbench.models.tunings.targets import Targets, named_layers, output_width, usual_layers
 
 FEED_FORWARD_OUTPUTS = (
@@ -37,9 +35,6 @@ class Adapter(Tuning):
 
     def unused(self) -> set[str]:
         return {"per_layer"} if self.targets else set()
-
-    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-3, base=3e-4))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         network = backbone.network

@@ -28,6 +28,8 @@ class Tuning(Plugin):
     needs_text_tower: ClassVar[bool] = False
     classifies_by_text: ClassVar[bool] = False
     """Whether, given a text tower, the classes' text embeddings take the linear head's place."""
+    usual_rates: ClassVar[tuple[float, float]] = (3e-3, 3e-4)
+    """The default learning rates on backbones of BERT-Tiny's and of BERT-Base's size."""
 
     def check(self, data: DataCard) -> None:
         """Check the settings against the data, before anything loads."""
@@ -37,7 +39,7 @@ class Tuning(Plugin):
 
         `checkpoint_bytes` is the size of the backbone's files, and 0 if a plugin builds it.
         """
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-3, base=3e-4))
+        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, *self.usual_rates))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         """The module from inputs to features, given the frozen backbone."""

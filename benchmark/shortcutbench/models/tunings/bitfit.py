@@ -2,11 +2,9 @@
 
 from torch import nn
 
-from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 
 
 class BitFit(Tuning):
@@ -14,9 +12,7 @@ class BitFit(Tuning):
 
     name = "bitfit"
     citation = "Ben Zaken, Goldberg and Ravfogel, ACL 2022, arXiv 2106.10199"
-
-    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=1e-2, base=1e-3))
+    usual_rates = (1e-2, 1e-3)
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         biases = [p for name, p in backbone.named_parameters() if name.endswith("bias")]

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from shortcutbench.data.splits import DataCard
+from shortcutbench.models.backbones.sentence_modules import Normalize
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.clip.wording import IMAGENET, Wording
 from shortcutbench.models.tunings.base import Tuning
@@ -49,7 +49,7 @@ class FeatureAdapter(Tuning):
     def adapt(self, model: Classifier, data: DataCard) -> None:
         model.neck = self._adapter(model.width)
         if model.clip is not None:
-            model.neck = nn.Sequential(UnitLength(), model.neck)
+            model.neck = nn.Sequential(Normalize(), model.neck)
             model.head = model.text_head(Wording.of_classes(data, self.class_names, self.templates))
 
     def _adapter(self, features: int) -> nn.Module:
@@ -74,8 +74,3 @@ class ResidualAdapter(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return features.lerp(self.up(self.down(features).relu()).relu(), self.ratio)
-
-
-class UnitLength(nn.Module):
-    def forward(self, features: Tensor) -> Tensor:
-        return normalize(features)

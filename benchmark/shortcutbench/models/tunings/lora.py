@@ -6,10 +6,8 @@ from typing import Any
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 
-from shortcutbench.data.splits import DataCard
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 from shortcutbench.models.tunings.targets import (
     Targets,
     named_layers,
@@ -31,6 +29,7 @@ class LoRA(Tuning):
 
     name = "lora"
     citation = "Hu et al., LoRA, ICLR 2022, arXiv 2106.09685"
+    usual_rates = (3e-3, 5e-4)
 
     rank: PositiveInt = 16
     scale: PositiveFloat = 8
@@ -38,9 +37,6 @@ class LoRA(Tuning):
     dropout: float = Field(default=0.1, ge=0, lt=1)
     targets: Targets | None = None
     """The ends of the names of the linear layers to update, in place of query and value."""
-
-    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-3, base=5e-4))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         from peft import LoraConfig, inject_adapter_in_model

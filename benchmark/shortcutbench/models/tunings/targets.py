@@ -1,14 +1,14 @@
 """Find the layers that a tuning changes."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Annotated
 
 from pydantic import Field
 from torch import nn
 
-from shortcutbench.errors import InputError, SettingError, suggest, summarize
+from shortcutbench.errors import InputError, SettingError, explained, suggest
 from shortcutbench.models.backbones.base import Backbone
 
 Targets = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -43,16 +43,11 @@ def usual_layers(backbone: Backbone, what: str, choices: Iterable[Iterable[str]]
     )
 
 
-@contextmanager
-def refused_by_peft(backbone: Backbone) -> Iterator[None]:
+def refused_by_peft(backbone: Backbone) -> AbstractContextManager[None]:
     """peft and transformers have no one error for a model that a tuning does not suit."""
-    try:
-        yield
-    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"peft cannot tune {type(backbone.network).__name__} in this way ({summarize(error)}). "
-            "Change the tuning or its settings."
-        ) from error
+    problem = f"peft cannot tune {type(backbone.network).__name__} in this way"
+    kinds = (AttributeError, IndexError, RuntimeError, TypeError, ValueError)
+    return explained(problem, "Change the tuning or its settings.", *kinds)
 
 
 def output_width(layer: nn.Module) -> int | None:

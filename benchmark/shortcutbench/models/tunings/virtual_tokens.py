@@ -7,12 +7,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from shortcutbench.data.splits import DataCard
 from shortcutbench.errors import InputError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.backbones.text import TextBackbone, probe_tokens
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 from shortcutbench.models.tunings.targets import refused_by_peft
 
 TASK = "FEATURE_EXTRACTION"
@@ -23,12 +21,10 @@ class Prompt(Tuning):
 
     name = "prompt"
     citation = "Lester, Al-Rfou and Constant, EMNLP 2021, arXiv 2104.08691"
+    usual_rates = (3e-2, 1e-2)
     modality = "texts"
 
     length: PositiveInt = 64
-
-    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-2, base=1e-2))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         from peft import PromptTuningConfig
@@ -57,12 +53,10 @@ class Prefix(Tuning):
 
     name = "prefix"
     citation = "Li and Liang, ACL 2021, arXiv 2101.00190"
+    usual_rates = (3e-2, 1e-2)
     modality = "texts"
 
     length: PositiveInt = 64
-
-    def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-2, base=1e-2))
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         from peft import PrefixTuningConfig

@@ -54,7 +54,8 @@ def name_of(cell: str) -> str:
     # 007 is a name, and so is 1,000, which may be a thousand.
     if text.isalnum() or ",000" in text or (number := whole_number(text)) is None:
         return text
-    return str(number)
+    # A float has rounded a longer number.
+    return text if text[1:].isdecimal() and number <= -(2**53) else str(number)
 
 
 def spelling_key(name: str) -> str:

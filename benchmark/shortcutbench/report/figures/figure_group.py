@@ -65,7 +65,7 @@ class FigureGroup:
     def is_about_groups(self) -> bool:
         """A task with metrics of its own has groups too, but they may be just its classes."""
         infos = [series.row.info for series in self.series]
-        reads_groups = (i.trains_on_groups or i.selects_on_groups[self.rule] for i in infos)
+        reads_groups = (i.trains_on_groups or i.selects_on_groups.get(self.rule) for i in infos)
         return not self.info.columns or any(reads_groups)
 
     @property

@@ -36,7 +36,7 @@ class Series:
     def histories(self) -> dict[int, list[Evaluation]]:
         """By seed, for the trials that finished. A damaged history is empty."""
         finished = [trial for trial in self.row.chosen if trial.status == "finished"]
-        return {t.info.seed: _history(t.record) for t in finished if t.record}
+        return {t.info.seed: _history(t.record) for t in finished}
 
     @property
     def settings(self) -> Flat:

@@ -1,4 +1,4 @@
-"""A report's or an audit's folder, in which a list tells its own files from the user's."""
+"""The folder of a page, in which a list tells its own files from the user's."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,9 @@ LIST = "report.json"
 EDITABLE = ".yaml"
 """A sweep file is written for its user to change."""
 
-Kind = Literal["report", "audit"]
+Kind = Literal["report", "audit", "benchmark"]
+FLAGS: dict[Kind, str] = {"report": "--out", "audit": "--out", "benchmark": "--page"}
+"""By the command that writes the folder, the flag that names it."""
 
 
 class OwnFiles(BaseModel):
@@ -38,18 +40,18 @@ def check_free(folder: Path, names: Iterable[str], kind: Kind = "report") -> Own
     except FileNotFoundError:
         own = OwnFiles(report_files=[], kind=kind)
     except ValidationError as error:
-        raise _in_the_way(folder / LIST, f"is not from an earlier {kind}") from error
+        raise _in_the_way(folder / LIST, "is not from an earlier", kind) from error
     if own.kind != kind:
         raise InputError(
             f"{folder} holds the files of `bench {own.kind}`, which would be deleted. Choose "
-            "another folder with --out."
+            f"another folder with {FLAGS[kind]}."
         )
     for name in sorted({*names} - {*own.report_files}):
         if (folder / name).exists():
-            raise _in_the_way(folder / name, f"is not from an earlier {kind}")
+            raise _in_the_way(folder / name, "is not from an earlier", kind)
     for name, hashes in own.hashes.items():
         if (folder / name).is_file() and sha256_of(folder / name) not in hashes:
-            raise _in_the_way(folder / name, f"was edited after the last {kind}")
+            raise _in_the_way(folder / name, "was edited after the last", kind)
     return own
 
 
@@ -76,7 +78,8 @@ def _list(folder: Path, names: Iterable[str], kind: Kind, hashes: dict[str, list
     write_atomically(folder / LIST, listing.model_dump_json(indent=1) + "\n")
 
 
-def _in_the_way(path: Path, reason: str) -> InputError:
+def _in_the_way(path: Path, reason: str, kind: Kind) -> InputError:
     return InputError(
-        f"{path} {reason}, and would be overwritten. Move it, or choose another folder with --out."
+        f"{path} {reason} {kind}, and would be overwritten. Move it, or choose another folder with "
+        f"{FLAGS[kind]}."
     )

@@ -60,7 +60,7 @@ def _character(character: str) -> str:
     return f"{{[}}U+{ord(character):04X}{{]}}"
 
 
-def to_latex(tables: Sequence[Table], name: str = "results") -> str:
+def to_latex(tables: Sequence[Table], name: str) -> str:
     """The first table's label is tab:NAME, and the others' are tab:NAME-2 and so on."""
     lines = [r"% Needs \usepackage{booktabs}. With graphicx too, a wide table shrinks to fit."]
     if to_bibtex(tables):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from shortcutbench.analysis.columns import MetricColumn
 from shortcutbench.analysis.ranking import AVERAGES
-from shortcutbench.analysis.rows import ResultRow, ScoreCell
+from shortcutbench.analysis.rows import ScoreCell
 from shortcutbench.report.tables.arrangement import Arrangement
 from shortcutbench.report.tables.cells import Cell, ShownColumn, Table
 from shortcutbench.report.tables.scores import NOTHING, Differ, marked, with_interval
@@ -43,13 +43,11 @@ class Means:
         terms = {}
         for n, entry in enumerate(table.entries):
             own = [(entry.rows[b], metric) for b, metric in headlines.items() if b in entry.rows]
-            whole = [term for term in own if len(ResultRow.by_seed(*term)) == len(term[0].chosen)]
+            whole = [row for row, metric in own if len(row.by_seed(metric)) == len(row.chosen)]
             if len(whole) == len(headlines):
                 terms[n] = own
         average = AVERAGES[summary]
-        values = {
-            n: [average([*ResultRow.by_seed(*term).values()]) for term in terms[n]] for n in terms
-        }
+        values = {n: [average([*row.by_seed(m).values()]) for row, m in terms[n]] for n in terms}
         return cls(headlines, terms, values)
 
     @property

@@ -113,7 +113,7 @@ def _mixed_provenance(row: ResultRow) -> Iterator[str]:
     seen: dict[str, dict[str, None]] = defaultdict(dict)
     for trial in row.chosen if len(row.selections) > 1 else ():
         with suppress(InputError):  # A damaged file costs only this note.
-            if trial.record and trial.status == "finished" and (own := trial.record.provenance()):
+            if trial.status == "finished" and (own := trial.record.provenance()):
                 for name, value in {**own.versions, "device": own.device}.items():
                     seen[name][value] = None
     if mixed := [f"{name} ({' and '.join(own)})" for name, own in seen.items() if len(own) > 1]:

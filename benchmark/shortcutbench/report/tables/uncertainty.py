@@ -47,12 +47,9 @@ class Uncertainty:
         self, cells: Sequence[ScoreCell], others: Sequence[ScoreCell], comparisons: int
     ) -> Interval | None:
         """Of the mean of some cells over that of others."""
-        if not (found := self._interval(cells, others, comparisons)):
-            return None
+        found = self._interval(cells, others, comparisons)
         lowest, highest = _widest_bounds(cells)
-        return replace(
-            found, low=max(found.low, lowest - highest), high=min(found.high, highest - lowest)
-        )
+        return found and found.within(lowest - highest, highest - lowest)
 
     def differ(
         self, cells: Sequence[ScoreCell], others: Sequence[ScoreCell], comparisons: int

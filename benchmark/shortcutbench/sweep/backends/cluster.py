@@ -15,7 +15,7 @@ from typing import Any
 from shortcutbench import fast_paths
 from shortcutbench.addresses import LOCAL_CACHE, address_of, shown
 from shortcutbench.data.dataset import FolderDataset
-from shortcutbench.errors import InputError, summarize
+from shortcutbench.errors import InputError, explained, summarize
 from shortcutbench.files import data_folder, scratch_folder
 from shortcutbench.models.backbones.pretrained import PretrainedSource
 from shortcutbench.plugins import registry
@@ -160,12 +160,9 @@ def _check_reachable(address: str) -> None:
     if "://" in address or "@" in address or not (host and port.isdecimal()):
         found = f"***@{address.rpartition('@')[2]}" if "@" in address else address
         raise InputError(f"--address: found {found!r}. Give auto, or the head's HOST:PORT.")
-    try:
+    problem = f"--address: nothing answers at {address}"
+    with explained(problem, "Start the cluster.", OSError, OverflowError):
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"--address: nothing answers at {address} ({summarize(error)}). Start the cluster."
-        ) from error
 
 
 def _name(node: dict[str, Any]) -> str:

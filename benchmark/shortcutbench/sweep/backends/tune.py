@@ -45,9 +45,13 @@ def run_with_tune(
     while jobs:
         raise_if_stopping()
         relay = _Relay(jobs, listener, may_postpone=fruitless_rounds < RETRIES)
+        # Pickled one by one, so that a worker unpacks only the job that it runs.
+        trainable = tune.with_parameters(
+            Worker, jobs=[*map(pack, jobs)], plugin_files=registry.files_in_use(), check=check
+        )
         hook = partial(relay.on_no_place, waiting)
         with mock.patch(f"{WHEN_NOTHING_RUNS}.on_no_available_trials", hook):
-            _fit(scratch, jobs, relay, check, pack)
+            _fit(trainable, scratch, jobs, relay)
         raise_if_stopping()
         if relay.refusal:
             raise InputError(relay.refusal)
@@ -55,24 +59,11 @@ def run_with_tune(
         jobs = [job for job in jobs if job.key not in relay.ended]
 
 
-def _fit(
-    scratch: Path,
-    jobs: Sequence[Job],
-    relay: "_Relay",
-    check: NodeCheck | None,
-    pack: Callable[[Job], bytes],
-) -> None:
+def _fit(trainable: Any, scratch: Path, jobs: Sequence[Job], relay: "_Relay") -> None:
     entries = [
         {"index": index, "CPU": job.request.cpus, "GPU": job.request.gpus}
         for index, job in enumerate(jobs)
     ]
-    # Pickled one by one, so that a worker unpacks only the job that it runs.
-    trainable = tune.with_parameters(
-        Worker,
-        jobs=[*map(pack, jobs)],
-        plugin_files=registry.files_in_use(),
-        check=check,
-    )
     tuner = tune.Tuner(
         tune.with_resources(trainable, _resources),
         param_space={"job": tune.grid_search(entries)},

@@ -45,6 +45,7 @@ class PackSelector:
         }
         logits = {s: self._logits(stacks, s) for s in self.evaluators[0].scored if s != "val"}
         for position, (index, evaluator, snapshot) in enumerate(kept):
+            evaluator.loop.model.load_trained_state(snapshot.weights)  # For a head's evidence.
             evaluator.loop.known_logits = {split: own[position] for split, own in logits.items()}
             with self._noting_divergence(index):
                 evaluator.score_test_splits(snapshot)

@@ -48,9 +48,10 @@ def _figure(figure_group: FigureGroup, lines: Sequence[Sequence[Series]]) -> Fig
     figure, axes = panels(len(figure_group.metrics), len(figure_group.metrics), 2.6, sharex=True)
     for panel, metric in zip(axes, figure_group.metrics, strict=True):
         for index, line in enumerate(lines):
-            scored = {_count(s): values for s in line if (values := s.percentages(metric))}
-            panel.plot([*scored], [*map(fmean, scored.values())], **line_style(index))
-            for count, values in scored.items():
+            scored = [(_count(s), values) for s in line if (values := s.percentages(metric))]
+            means = [fmean(values) for _, values in scored]
+            panel.plot([count for count, _ in scored], means, **line_style(index))
+            for count, values in scored:
                 draw_point(panel, [count], values, **point_style(index))
         panel.set(xscale="log", xlabel="Trainable parameters", ylabel=figure_group.axis(metric))
         _count_parameters(panel, max(counts) / min(counts))

@@ -24,7 +24,7 @@ def threshold_curves(figure_group: FigureGroup) -> Iterator[CaptionedFigure]:
     rows = [
         series
         for series in figure_group.series
-        if all(t.record and may_have_curve(t.record, series.row.rule) for t in series.row.chosen)
+        if all(may_have_curve(t.record, series.row.rule) for t in series.row.chosen)
     ]
     if not (rows and figure_group.is_about_groups):
         return
@@ -62,7 +62,7 @@ def _figure(figure_group: FigureGroup, rows: Sequence[Series]) -> Figure:
 def _curves(series: Series) -> list[list[Point]]:
     """One for each seed. A damaged file costs the row its line, and not the reader the report."""
     try:
-        curves = [threshold_curve(t.record) for t in series.row.chosen if t.record and t.result]
+        curves = [threshold_curve(t.record) for t in series.row.chosen if t.result]
     except InputError as error:
         logger.warning("%s has no line of thresholds: %s", series.legend, error)
         return []
