@@ -13,6 +13,7 @@ table is missing. Each NAME.csv has `label`, and `attribute` and `split` where t
 - bar_resnet18, pacs_resnet18: images as `file`, with ResNet-18's features in NAME.npy
 - waterbirds_dinov2: the same with DINOv2-small's
 - pacs_dog_horse: 600 of PACS's images as `file`
+- qnli: the pairs of QNLI's development set, as `question` and `sentence`
 """
 
 import argparse
@@ -42,6 +43,10 @@ VIT = {"backbone": "timm:vit_tiny_patch16_224.augreg_in21k_ft_in1k", "image_size
 CLIP = {"backbone": "open_clip:ViT-B-32/openai", "image_size": 96}
 BERT = {"backbone": "hf:google/bert_uncased_L-2_H-128_A-2", "max_length": 24}
 OF_TEXTS = ("full", "lora", "adalora", "adapter", "bitfit", "prompt", "prefix")
+LENET = {"backbone": "lenet", "image_size": 16}
+SIZES = {"train": 2000, "val": 600, "test": 2000}
+MNIST = {"name": "colored_mnist", "agreement": 0.9, "subsample": SIZES}
+PACS = {"name": "pacs", "subsample": SIZES}
 SHORTER = {"prompt": 8, "prefix": 8, "visual_prompt": 4, "text_prompt": 4}
 """Lengths that a CPU can afford."""
 
@@ -106,7 +111,11 @@ def choosing_cases() -> list[Case]:
         robust("full", "the digits, MLP", digits, {"backbone": "mlp", "image_size": 8}),
         *(Case(tuning, "SST-2", sst2, BERT) for tuning in OF_TEXTS),
         *(Case(tuning, "QQP", qqp, BERT) for tuning in OF_TEXTS),
+        Case("prefix", "HateXplain", {"name": "hatexplain", "subsample": SIZES}, BERT),
+        Case("full", "Colored MNIST, LeNet", MNIST, LENET, is_cheap=True),
         Case("visual_prompt", "the digits", digits, VIT, "balanced", "worst_group_acc"),
+        Case("visual_prompt", "Colored MNIST", MNIST, VIT),
+        Case("visual_prompt", "PACS", PACS, VIT),
         *(
             Case(tuning, "PACS, CLIP", animals, CLIP)
             for tuning in ("feature_adapter", "projection", "text_prompt")
@@ -117,19 +126,19 @@ def choosing_cases() -> list[Case]:
 def held_out_cases() -> list[Case]:
     """For each tuning, on other data than its own in `choosing_cases`."""
     birds = {"name": "waterbirds"}
-    sizes = {"train": 2000, "val": 600, "test": 2000}
-    mnist = {"name": "colored_mnist", "agreement": 0.9, "subsample": sizes}
     posts = table("hatexplain_minilm", text="text", subsample={"train": 2000})
     actions = table("bar_resnet18", image="file", subsample={"train": 500})
-    lenet = {"backbone": "lenet", "image_size": 16}
+    pairs = table("qnli", text=["question", "sentence"])
+    on_posts = (tuning for tuning in OF_TEXTS if tuning != "prefix")
     return [
         robust("head", "Waterbirds, ResNet-18", birds, RESNET),
         robust("head", "Waterbirds, DINOv2's vectors", embedded("waterbirds_dinov2"), LINEAR),
         robust("feature_adapter", "Waterbirds, ResNet-18", birds, RESNET),
-        Case("full", "Colored MNIST, LeNet", mnist, lenet, is_cheap=True),
-        *(Case(tuning, "HateXplain, BERT-Tiny", posts, BERT) for tuning in OF_TEXTS),
-        Case("visual_prompt", "Colored MNIST, ViT-Tiny", mnist, VIT),
-        Case("full", "Colored MNIST, ViT-Tiny", mnist, VIT),
+        Case("full", "PACS, LeNet", PACS, LENET, is_cheap=True),
+        *(Case(tuning, "HateXplain, BERT-Tiny", posts, BERT) for tuning in on_posts),
+        Case("prefix", "QNLI, BERT-Tiny", pairs, BERT | {"max_length": 64}),
+        Case("visual_prompt", "BAR, ViT-Tiny", {"name": "bar"}, VIT),
+        Case("full", "Colored MNIST, ViT-Tiny", MNIST, VIT),
         *(Case(tuning, "BAR, CLIP", actions, CLIP) for tuning in ("projection", "text_prompt")),
     ]
 

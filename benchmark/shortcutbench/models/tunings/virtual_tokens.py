@@ -53,7 +53,7 @@ class Prefix(Tuning):
 
     name = "prefix"
     citation = "Li and Liang, ACL 2021, arXiv 2101.00190"
-    usual_rates = (3e-2, 1e-2)
+    usual_rates = (1e-1, 1e-2)
     modality = "texts"
 
     length: PositiveInt = 64

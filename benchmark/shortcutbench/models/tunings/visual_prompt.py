@@ -15,7 +15,7 @@ from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.models.backbones.base import Backbone, VisionTransformer
 from shortcutbench.models.fast.blocks import block_runner, prompted_block
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
 
 
 class VisualPrompt(Tuning):
@@ -30,7 +30,7 @@ class VisualPrompt(Tuning):
     dropout: float = Field(default=0.1, ge=0, lt=1)
 
     def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=3e-3, warmup=0.2)
+        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=1e-2, base=3e-3), warmup=0.2)
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         if not isinstance(backbone, VisionTransformer):
