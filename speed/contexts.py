@@ -1,71 +1,99 @@
 """What inferred contexts gain and cost: the table of docs/solved-heads.md.
 
-Each argument is a .npy file of features. Beside it lies a .csv file with a row for each, and the
-columns `label`, `split` (train, val or test) and `attribute`. Without `split`, each attribute is
-the test split in turn. The score is the worst group's accuracy, unless either column is missing.
+    python speed/contexts.py [WORD]...
+
+Words keep the cases whose names have all of them. The datasets must be in BENCH_DATA.
 """
 
+import logging
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
+from workloads import planned
 
 from shortcutbench import RobustClassifier
-from shortcutbench.linear.heads import example_weights, group_shares, penalty_path
+from shortcutbench.testing.harness import start_loop
 
-SEEDS = range(3)
+Block = dict[str, Any]
+
+SEEDS = range(5)
 VALIDATION_SHARE = 0.2
+RESNET = {"backbone": "timm:resnet18.a1_in1k", "image_size": 160}
+DINO = {"backbone": "hf:facebook/dinov2-small", "image_size": 98}
+MINILM = {"backbone": "hf:sentence-transformers/all-MiniLM-L6-v2", "max_length": 64}
+COLUMNS = {"backbone": "identity"}
+PIXELS = COLUMNS | {"image_size": 14}
+DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
 
 
-def scores(features: NDArray[Any], table: pd.DataFrame, seed: int) -> Iterator[tuple[str, float]]:
-    def fitted(rows: pd.DataFrame, attributes: Any = None, **settings: Any) -> RobustClassifier:
+@dataclass(frozen=True)
+class Case:
+    name: str
+    datasets: list[Block]
+    """The scores are averaged over these."""
+    model: Block
+    has_groups: bool = True
+    """If so, the score is the worst group's accuracy."""
+
+
+def mnist(variant: str, rows: int) -> list[Block]:
+    return [{"name": "colored_mnist", "variant": variant, "subsample": {"train": rows}}]
+
+
+CUE = {"name": "hatexplain", "planted_shortcut": 0.9, "subsample": {"train": 8000}}
+CASES = [
+    Case("Waterbirds, ResNet-18", [{"name": "waterbirds"}], RESNET),
+    Case("Waterbirds, DINOv2-small", [{"name": "waterbirds"}], DINO),
+    Case("The planted cue, MiniLM", [CUE], MINILM),
+    Case("Colored MNIST `irm`", mnist("irm", 10_000), PIXELS),
+    Case("Colored MNIST `cnc`", mnist("cnc", 20_000), PIXELS),
+    Case("HateXplain, MiniLM", [{"name": "hatexplain"}], MINILM),
+    Case("Adult, by sex", [{"name": "adult"}], COLUMNS),
+    Case("BAR, ResNet-18", [{"name": "bar"}], RESNET, has_groups=False),
+    Case("PACS, ResNet-18", [{"name": "pacs", "held_out": d} for d in DOMAINS], RESNET, False),
+]
+
+
+def scores(case: Case, dataset: Block) -> Iterator[dict[str, float]]:
+    """For each seed."""
+    trial = planned(dataset=dataset, model=case.model | {"tuning": "head"}, method="erm")
+    loop = start_loop(trial, "cpu")
+    train, test = (loop.data.splits[name] for name in ("train", "test"))
+    features = {name: loop.features(name).numpy() for name in ("train", "test")}
+    attributes = np.array(loop.data.card.group_attributes)[train.groups]
+
+    def score(model: RobustClassifier) -> float:
+        right = pd.Series(test.labels == model.predict(features["test"]))
+        return float(right.groupby(test.groups).mean().min() if case.has_groups else right.mean())
+
+    def fitted(seed: int, rows: Any, attributes: Any = None, **settings: Any) -> RobustClassifier:
         model = RobustClassifier(standardize=False, random_state=seed, **settings)
-        return model.fit(features[rows.index], rows.label, attributes)
+        return model.fit(features["train"][rows], train.labels[rows], attributes)
 
-    def score(model: RobustClassifier, split: str = "test") -> float:
-        rows = table[table.split == split]
-        right = rows.label == model.predict(features[rows.index])
-        if "attribute" not in rows:
-            return float(right.mean())
-        return float(right.groupby([rows.label, rows.attribute]).mean().min())
-
-    train = table[table.split == "train"]
-    # As in a sweep whose validation split is cut from train. These fits never read that split.
-    rest = train.sample(frac=1 - VALIDATION_SHARE, random_state=seed)
-    yield "Balanced classes", score(fitted(rest, groups="classes"))
-    yield "`context`", score(inferred := fitted(rest))
-    yield "Fell back, %", bool(inferred.fallback_)
-    if "attribute" in train:
-        yield "True groups", score(true := fitted(train, train.attribute))
-        if (table.split == "val").any() and seed == SEEDS[0]:
-            groups = torch.tensor(true.groups_)
-            weights = example_weights(groups, group_shares(groups, 1))
-            path = penalty_path(torch.tensor(features[train.index]), weights)
-            models = [fitted(train, train.attribute, penalty=penalty) for penalty in path]
-            yield "Penalty by `val`", score(max(models, key=lambda model: score(model, "val")))
+    for seed in SEEDS:
+        # As in a sweep whose validation split is cut from train. These fits never read that split.
+        rest = np.random.default_rng(seed).random(len(train)) >= VALIDATION_SHARE
+        found = {"Balanced classes": score(fitted(seed, rest, groups="classes"))}
+        found["`context`"] = score(inferred := fitted(seed, rest))
+        found["Fell back"] = bool(inferred.fallback_)
+        if case.has_groups:
+            found["True groups"] = score(fitted(seed, slice(None), attributes))
+        yield found
 
 
-def tasks(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    if "split" in table:
-        yield table
-        return
-    for domain in table.attribute.unique():
-        yield table[["label"]].assign(split=np.where(table.attribute == domain, "test", "train"))
-
-
-def main() -> None:
+def main(words: list[str]) -> None:
+    logging.getLogger("shortcutbench").setLevel(logging.ERROR)
     torch.set_num_threads(1)
-    for file in map(Path, sys.argv[1:]):
-        features, table = np.load(file), pd.read_csv(file.with_suffix(".csv"))
-        runs = [dict(scores(features, task, seed)) for task in tasks(table) for seed in SEEDS]
+    for case in (case for case in CASES if all(word in case.name for word in words)):
+        runs = [found for dataset in case.datasets for found in scores(case, dataset)]
         summary = 100 * pd.DataFrame(runs).astype(float).agg(["mean", "min", "max"])
-        print(file.stem, summary.round(1).to_string(), sep="\n", flush=True)
+        print(case.name, summary.round(1).to_string(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
