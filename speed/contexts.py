@@ -50,7 +50,7 @@ CASES = [
     Case("Waterbirds, ResNet-18", [{"name": "waterbirds"}], RESNET),
     Case("Waterbirds, DINOv2-small", [{"name": "waterbirds"}], DINO),
     Case("The planted cue, MiniLM", [CUE], MINILM),
-    Case("Colored MNIST `irm`", mnist("irm", 10_000), PIXELS),
+    Case("Colored MNIST `irm`", mnist("irm", 10_000), COLUMNS),
     Case("Colored MNIST `cnc`", mnist("cnc", 20_000), PIXELS),
     Case("HateXplain, MiniLM", [{"name": "hatexplain"}], MINILM),
     Case("Adult, by sex", [{"name": "adult"}], COLUMNS),
