@@ -17,7 +17,7 @@ import torch
 from workloads import planned
 
 from shortcutbench import RobustClassifier
-from shortcutbench.testing.harness import start_loop
+from shortcutbench.train.stages import start_loop
 
 Block = dict[str, Any]
 
