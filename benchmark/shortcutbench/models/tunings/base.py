@@ -79,7 +79,7 @@ class Full(Tuning):
 
     def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
         if not checkpoint_bytes:
-            return DefaultRecipe(lr=3e-3, min_steps=3000 if data.modality == "images" else 1000)
+            return DefaultRecipe(lr=3e-3, min_steps=1000)
         return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-4, base=3e-5))
 
     def adapt(self, model: Classifier, data: DataCard) -> None:
