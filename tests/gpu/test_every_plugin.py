@@ -25,6 +25,7 @@ from shortcutbench.train.checkpoint import StoppedError
 from shortcutbench.train.stages import stages_of
 
 SHORT = {"steps": 2, "eval_every": 2}
+FEWER_ROUNDS = pins.STEADY | {"disc": ["rounds=1"]}
 PLUGINS = [
     (kind, name)
     for kind in ("methods", "tunings", "group_sources")
@@ -42,7 +43,7 @@ def harness():
 def planned(harness, kind, name, **changes):
     plugin = registry.load(kind, name)
     small = [f"{key}={value}" for key, value in pins.SMALL.items() if key in plugin.model_fields]
-    (tested,) = plugins_under_test([plugin], small, harness)
+    (tested,) = plugins_under_test([plugin], small + FEWER_ROUNDS.get(name, []), harness)
     return tested.trial(**changes)
 
 

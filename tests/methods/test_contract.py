@@ -31,7 +31,7 @@ INSTALLED = [
     ),
     ("datasets", "colored_digits", ""),
 ]
-SMALL = {"random_features": 64, "images_per_concept": 2, "head_steps": 12, "heads": 3}
+SMALL = {"random_features": 64, "images_per_concept": 2, "head_steps": 12, "heads": 3, "rounds": 2}
 """Settings whose defaults are too slow for a test."""
 
 VIOLATIONS = [

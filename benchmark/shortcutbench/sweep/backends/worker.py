@@ -1,5 +1,6 @@
 """A job inside a Ray worker."""
 
+import gc
 import pickle
 import signal
 import threading
@@ -33,6 +34,7 @@ class Worker(tune.Trainable):
         plugin_files: Sequence[PluginFile] = (),
         check: NodeCheck | None = None,
     ) -> None:
+        gc.set_threshold(50_000)  # As in the command: collections slow the imports to come.
         self._jobs = jobs
         self._plugin_files = plugin_files
         self._check = check
