@@ -75,7 +75,7 @@ def compare(
         bins or {}, listed(categorical), None if missing is None else listed(missing)
     )
     grouping = GroupColumns(
-        label or (str(models[-1].dataset.get("label", "label")) if models else "label"),
+        label or (models[-1].label if models else "label"),
         [*dict.fromkeys(listed(attributes))],
         overlapping,
         rules.over(models[-1].dataset) if models else rules,

@@ -57,6 +57,11 @@ class SavedExport(ABC):
     """The settings of the data that it was trained on, if they are known."""
     threshold: Threshold | None = None
 
+    @property
+    def label(self) -> str:
+        """The column of true classes in training."""
+        return str(self.dataset.get("label", "label"))
+
     def answer_table(
         self, table: DataTable, folder: Path, columns: Sequence[str] | None = None
     ) -> Answers:

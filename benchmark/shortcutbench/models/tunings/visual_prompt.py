@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,13 +16,14 @@ from shortcutbench.fast_paths import fast_paths_on
 from shortcutbench.models.backbones.base import Backbone, VisionTransformer
 from shortcutbench.models.fast.blocks import block_runner, prompted_block
 from shortcutbench.models.tunings.base import Tuning
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe
 
 
 class VisualPrompt(Tuning):
     """Train a few tokens in front of each block of a frozen vision transformer."""
 
     name = "visual_prompt"
+    usual_rates = (1e-2, 3e-3)
     citation = "Jia et al., Visual Prompt Tuning, ECCV 2022, arXiv 2203.12119"
     modality = "images"
     routes_examples = True
@@ -30,7 +32,7 @@ class VisualPrompt(Tuning):
     dropout: float = Field(default=0.1, ge=0, lt=1)
 
     def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
-        return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=1e-2, base=3e-3), warmup=0.2)
+        return replace(super().default_recipe(data, checkpoint_bytes), warmup=0.2)
 
     def build(self, backbone: Backbone, checkpoint_activations: bool) -> nn.Module:
         if not isinstance(backbone, VisionTransformer):
