@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from shortcutbench.evaluate.comparison import Change, Comparison
+from shortcutbench.evaluate.group_columns import GroupColumns
 from shortcutbench.evaluate.metrics import registered_metrics
-from shortcutbench.evaluate.prediction_file import GroupColumns
 from shortcutbench.evaluate.predictions import Groups, Predictions
 from shortcutbench.markup import markdown_table
 from shortcutbench.preprocessing.columns.names import Names

@@ -109,6 +109,8 @@ def test_python_takes_frames_and_sequences():
     assert shortcutbench.compare(old, new, attributes=["site"]) == expected
     sequences = old["prediction"], answers(range(30)).tolist()
     assert shortcutbench.compare(*sequences, TRUTH, attributes="site") == expected
+    twice = (pd.concat([own.assign(step=1), old.assign(step=2)]) for own in (old, new))
+    assert shortcutbench.compare(*twice, attributes="site", step=np.int64(1)) == expected
     with pytest.raises(shortcutbench.InputError, match="new: give a path, a DataFrame, or a"):
         shortcutbench.compare(old, np.eye(2), TRUTH)
 

@@ -38,3 +38,8 @@ def test_a_bare_onnx_file_and_an_output_that_is_no_number_are_refused():
         open_saved("mine.onnx", Loading())
     with pytest.raises(InputError, match="example 2 is not finite"):
         Answers.of_logits(["a", "b"], np.array([[0, 1], [np.nan, 0]]))
+
+
+def test_an_output_that_is_not_finite_is_no_answer():
+    with pytest.raises(InputError, match="example 2 is not finite"):
+        Answers.of_logits(["a", "b"], np.array([[0, 1], [np.nan, 0]]))

@@ -12,15 +12,11 @@ from shortcutbench.data.column_rules import Bins, ColumnRules
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.tables.frames import NamedFrame
 from shortcutbench.errors import InputError
+from shortcutbench.evaluate.answers import PREDICTION, answer_columns
 from shortcutbench.evaluate.comparison import Comparison
+from shortcutbench.evaluate.group_columns import GroupColumns
 from shortcutbench.evaluate.pairing import paired_with
-from shortcutbench.evaluate.prediction_file import (
-    PREDICTION,
-    GroupColumns,
-    answer_columns,
-    predictions_in,
-    read_evaluation,
-)
+from shortcutbench.evaluate.prediction_file import predictions_in, read_evaluation
 from shortcutbench.evaluate.predictions import Predictions
 from shortcutbench.export.exporting import listed
 from shortcutbench.export.manifest import EXPORT_MANIFEST

@@ -17,7 +17,8 @@ from shortcutbench.audit.table import EVERY_SPLIT, TRAINING_SPLITS, AuditedTable
 from shortcutbench.data.inputs import Inputs
 from shortcutbench.data.splits import Split
 from shortcutbench.errors import InputError
-from shortcutbench.evaluate.prediction_file import GroupColumns, answers_in
+from shortcutbench.evaluate.answers import answers_in
+from shortcutbench.evaluate.group_columns import GroupColumns
 from shortcutbench.export.answers import Answers
 from shortcutbench.export.pick.trade_off import TradeOff
 from shortcutbench.export.saved_model import SavedBundle, SavedExport, open_saved

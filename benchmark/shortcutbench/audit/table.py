@@ -21,7 +21,7 @@ from shortcutbench.data.tables.frames import NamedFrame
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.data.vectors import Vectors
 from shortcutbench.errors import InputError, suggest
-from shortcutbench.evaluate.prediction_file import answer_columns
+from shortcutbench.evaluate.answers import answer_columns
 from shortcutbench.export.answers import read_inputs, read_labels
 from shortcutbench.inputs.types.base import InputSpec
 from shortcutbench.preprocessing.warnings import warn

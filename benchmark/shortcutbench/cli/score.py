@@ -57,8 +57,9 @@ def score(
 ) -> None:
     """Print the metrics of any model's predictions."""
     from shortcutbench.data.column_rules import ColumnRules
+    from shortcutbench.evaluate.group_columns import GroupColumns
     from shortcutbench.evaluate.metrics import compute_metrics, registered_metrics
-    from shortcutbench.evaluate.prediction_file import GroupColumns, read_prediction_file
+    from shortcutbench.evaluate.prediction_file import read_prediction_file
     from shortcutbench.markup import markdown_table
 
     options.use_plugins(plugins)

@@ -11,7 +11,7 @@ from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.splits import Data
 from shortcutbench.data.tables.reading import read_columns
 from shortcutbench.errors import InputError, error_prefix
-from shortcutbench.evaluate.prediction_file import PREDICTION, predicted_classes
+from shortcutbench.evaluate.answers import PREDICTION, predicted_classes
 from shortcutbench.records.formats import Manifest
 
 ID = "id"
