@@ -6,7 +6,11 @@ import pytest
 
 from shortcutbench import DataTable, InputError
 from shortcutbench.preprocessing.columns.column import Notation, Places
-from shortcutbench.preprocessing.columns.encoder import ColumnEncoder, NumericColumn
+from shortcutbench.preprocessing.columns.encoder import (
+    CategoricalColumn,
+    ColumnEncoder,
+    NumericColumn,
+)
 
 
 def encoder(missing=None, **notation):
@@ -47,3 +51,9 @@ def test_what_only_looks_plain_is_still_read_with_care():
     ]:
         with pytest.raises(InputError, match=message):
             own.encode_values([{"x": value}, {"x": 40_000}])
+
+
+def test_a_long_code_is_not_taken_for_its_neighbour():
+    column = CategoricalColumn(name="x", categories=["007", "900719925474099300"], loose=True)
+    found = from_texts(ColumnEncoder(columns=[column]), ["7.0", "900719925474099301"])
+    assert found.tolist() == [[1, 0], [0, 0]]

@@ -70,6 +70,8 @@ def spelling_key(name: str) -> str:
 
 def loose_key(name: str) -> str | float:
     """Also equal for 02139 and 2139, for 0,5 and 0.50, and for f and F."""
+    if re.fullmatch(r"[+-]?[0-9]{1,100}", name):
+        return int(name)  # As floats, long codes would equal their neighbours.
     number = plain_number(name)
     return spelling_key(name).casefold() if number is None else number
 
