@@ -12,6 +12,7 @@ table is missing. Each NAME.csv has `label`, and `attribute` and `split` where t
 - sst2_cue_minilm: the same for SST-2 with a planted cue word
 - bar_resnet18, pacs_resnet18: images as `file`, with ResNet-18's features in NAME.npy
 - waterbirds_dinov2: the same with DINOv2-small's
+- intel, cifar10: 8,000 images of Intel's scenes and of CIFAR-10, as `file`
 - pacs_dog_horse: 600 of PACS's images as `file`
 - qnli: the pairs of QNLI's development set, as `question` and `sentence`
 """
@@ -109,6 +110,7 @@ def choosing_cases() -> list[Case]:
         *(replace(case, tuning="feature_adapter") for case in on_features),
         robust("full", "Adult, MLP", adult, {"backbone": "mlp"}),
         robust("full", "the digits, MLP", digits, {"backbone": "mlp", "image_size": 8}),
+        Case("full", "the scenes, LeNet", table("intel", image="file"), LENET, is_cheap=True),
         *(Case(tuning, "SST-2", sst2, BERT) for tuning in OF_TEXTS),
         *(Case(tuning, "QQP", qqp, BERT) for tuning in OF_TEXTS),
         Case("prefix", "HateXplain", {"name": "hatexplain", "subsample": SIZES}, BERT),
@@ -128,12 +130,14 @@ def held_out_cases() -> list[Case]:
     posts = table("hatexplain_minilm", text="text", subsample={"train": 2000})
     actions = table("bar_resnet18", image="file", subsample={"train": 500})
     pairs = table("qnli", text=["question", "sentence"])
+    objects = table("cifar10", image="file", subsample={"train": 2000})
     on_posts = (tuning for tuning in OF_TEXTS if tuning != "prefix")
     return [
         robust("head", "Waterbirds, ResNet-18", birds, RESNET),
         robust("head", "Waterbirds, DINOv2's vectors", embedded("waterbirds_dinov2"), LINEAR),
         robust("feature_adapter", "Waterbirds, ResNet-18", birds, RESNET),
         Case("full", "Colored MNIST, LeNet", MNIST, LENET, is_cheap=True),
+        Case("full", "CIFAR-10, LeNet", objects, LENET, is_cheap=True),
         *(Case(tuning, "HateXplain, BERT-Tiny", posts, BERT) for tuning in on_posts),
         Case("prefix", "QNLI, BERT-Tiny", pairs, BERT | {"max_length": 64}),
         Case("visual_prompt", "BAR, ViT-Tiny", {"name": "bar"}, VIT),

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from commands import plan
@@ -81,6 +82,18 @@ def test_a_written_key_wins_over_the_supplied_one_even_at_its_default():
 )
 def test_a_larger_checkpoint_gets_a_lower_rate(megabytes, rate):
     assert rate_by_size(megabytes * 10**6, tiny=3e-4, base=3e-5) == rate
+
+
+@pytest.mark.parametrize(("length", "rate"), [(0.01, 1e-2), (1, 1e-2), (14, 3e-3), (44, 1e-3)])
+def test_a_head_on_longer_embeddings_gets_a_lower_rate(tmp_path, length, rate):
+    np.save(tmp_path / "vectors.npy", length * np.eye(40))
+    (tmp_path / "rows.csv").write_text("label\n" + "a\nb\n" * 20)
+    file = tmp_path / "bare.yaml"
+    file.write_text(
+        "dataset: {name: table, path: rows.csv, embedding: vectors.npy}\n"
+        "model: {backbone: identity}\nmethod: erm"
+    )
+    assert {trial.recipe.lr for trial in plan(file).trials.values()} == {rate}
 
 
 def test_a_key_stands_for_the_values_in_effect(only_trial):

@@ -111,6 +111,8 @@ class DataCard:
     by_attribute: tuple[tuple[int, ...], ...] = ()
     """For each value of the attribute, the codes of its groups. Where the scored groups overlap,
     for each value of each named attribute."""
+    embedding_length: float | None = None
+    """Of a typical training example, if the inputs are vectors that no table's columns made."""
 
     @property
     def scale(self) -> dict[str, int]:
@@ -237,6 +239,7 @@ class Data:
         sizes = np.bincount(np.array(codes, int), minlength=len(self.environments)).tolist()
         return DataCard(
             width=_width(train.inputs),
+            embedding_length=getattr(train.inputs, "embedding_length", None),
             image_bits=train.inputs.bits if isinstance(train.inputs, ImageFiles) else ALL_BITS,
             evaluation_groups=tuple(val.evaluation_groups or ()),
             environments=dict(zip(self.environments, sizes, strict=True)),

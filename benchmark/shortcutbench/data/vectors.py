@@ -23,6 +23,7 @@ from shortcutbench.preprocessing.columns.packed import PackedVectors
 
 BLOCK_ENTRIES = 2**17
 """So many stay in the processor's cache while they are hashed."""
+MEASURED_ROWS = 256
 
 
 class Vectors:
@@ -142,6 +143,14 @@ class Vectors:
     @property
     def width(self) -> int:
         return int(self.packed.bounds[-1])
+
+    @property
+    def embedding_length(self) -> float | None:
+        """The median Euclidean length of evenly spaced rows. Encoded columns have none."""
+        if self.encoder or not len(self):
+            return None
+        rows = self.packed[:: 1 + len(self) // MEASURED_ROWS]
+        return float(np.median(np.linalg.norm(rows.astype(np.float64), axis=1)))
 
     def digest(self) -> str:
         return self._digest

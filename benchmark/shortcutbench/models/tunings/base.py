@@ -10,7 +10,7 @@ from shortcutbench.errors import SettingError
 from shortcutbench.models.backbones.base import Backbone
 from shortcutbench.models.classifier import Classifier
 from shortcutbench.models.heads import SingleLogitHead
-from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_size
+from shortcutbench.models.tunings.default_recipe import DefaultRecipe, rate_by_length, rate_by_size
 from shortcutbench.plugins.base import Plugin
 
 
@@ -58,7 +58,8 @@ class Head(Tuning):
 
     def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
         # Image backbones give longer feature vectors than sentence encoders and tables do.
-        return DefaultRecipe(lr=3e-3 if data.modality == "images" else 1e-2, min_steps=1000)
+        usual = 3e-3 if data.modality == "images" else 1e-2
+        return DefaultRecipe(lr=rate_by_length(data.embedding_length, usual), min_steps=1000)
 
 
 class Full(Tuning):
@@ -79,7 +80,9 @@ class Full(Tuning):
 
     def default_recipe(self, data: DataCard, checkpoint_bytes: int) -> DefaultRecipe:
         if not checkpoint_bytes:
-            return DefaultRecipe(lr=3e-3, min_steps=1000)
+            # A network that must learn to see needs many more passes than one on a table does.
+            epochs = 40 if data.modality == "images" else 5
+            return DefaultRecipe(lr=3e-3, epochs=epochs, min_steps=1000)
         return DefaultRecipe(lr=rate_by_size(checkpoint_bytes, tiny=3e-4, base=3e-5))
 
     def adapt(self, model: Classifier, data: DataCard) -> None:

@@ -40,3 +40,12 @@ def rate_by_size(checkpoint_bytes: int, tiny: float, base: float) -> float:
     size = min(max(checkpoint_bytes, TINY_BYTES), LARGE_BYTES)
     position = math.log(size / TINY_BYTES, BASE_BYTES / TINY_BYTES)
     return float(f"{tiny * (base / tiny) ** position:.0e}")
+
+
+def rate_by_length(length: float | None, usual: float) -> float:
+    """A step of Adam moves a head's logits further on longer inputs, so they need a lower rate.
+
+    It falls as the root of the length, along 1e-2, 3e-3, 1e-3, so that samples seldom differ in it.
+    """
+    half_decades = round(math.log10(max(length or 1, 1)))
+    return float(f"{usual / 10 ** (half_decades / 2):.0e}")
