@@ -2,18 +2,20 @@
 
     python speed/contexts.py [WORD]...
 
-Words keep the cases whose names have all of them. The datasets must be in BENCH_DATA.
+Words keep the cases whose names have all of them. The datasets must be in BENCH_DATA, as must
+the images that pasted_objects.py names.
 """
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from pasted_objects import SIDE, TASKS, pasted_objects
 from workloads import planned
 
 from shortcutbench import RobustClassifier
@@ -34,7 +36,7 @@ DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
 @dataclass(frozen=True)
 class Case:
     name: str
-    datasets: list[Block]
+    datasets: Iterable[Block]
     """The scores are averaged over these."""
     model: Block
     has_groups: bool = True
@@ -56,6 +58,10 @@ CASES = [
     Case("Adult, by sex", [{"name": "adult"}], COLUMNS),
     Case("BAR, ResNet-18", [{"name": "bar"}], RESNET, has_groups=False),
     Case("PACS, ResNet-18", [{"name": "pacs", "held_out": d} for d in DOMAINS], RESNET, False),
+    *(
+        Case(f"Pasted objects, {task}", map(pasted_objects, [task]), RESNET | {"image_size": SIDE})
+        for task in TASKS
+    ),
 ]
 
 

@@ -32,10 +32,11 @@ from .export.exporting import export_model as export_model
 from .export.predictor import load as load
 from .fast_paths import fast_paths_on as fast_paths_on
 from .linear.attributes import fill_attributes as fill_attributes
-from .linear.contexts import infer_contexts as infer_contexts
+from .linear.contexts.inference import infer_contexts as infer_contexts
 from .linear.heads import fit_head as fit_head
 from .linear.heads import group_shares as group_shares
 from .linear.influence import InfluenceSolver as InfluenceSolver
+from .linear.levelling import level_groups as level_groups
 from .linear.moments import Moments as Moments
 from .linear.regression import solve_linear as solve_linear
 from .models.backbones.architecture import Architecture as Architecture

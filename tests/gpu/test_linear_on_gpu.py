@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from shortcut_features import shortcut_features
+from shortcut_features import in_many_places, shortcut_features
 from shortcutbench import infer_contexts, solve_linear
 from shortcutbench.linear import heads
 
@@ -24,3 +24,9 @@ def test_contexts_are_found_from_a_sample_of_the_rows(monkeypatch):
     clusters = torch.arange(600, device="cuda") // 2
     hard = infer_contexts(features, labels, np.random.default_rng(0), clusters).hard
     assert (hard != (labels != contexts)).sum() < 5
+
+
+def test_a_context_of_many_kinds_is_found():
+    features, labels, contexts = (own.cuda() for own in in_many_places())
+    hard = infer_contexts(features, labels, np.random.default_rng(0), ranks=[16]).hard
+    assert (hard != (labels != contexts)).sum() < 10

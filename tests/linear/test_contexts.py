@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from shortcut_features import shortcut_features
+from shortcut_features import in_many_places, shortcut_features
 from shortcutbench import infer_contexts
+from shortcutbench.linear.contexts.blurred import blurred_contexts
+from shortcutbench.linear.contexts.sample import Sample
 
 
 def inferred(features, labels, **options):
@@ -63,3 +65,22 @@ def test_a_factor_that_only_one_rank_finds_is_not_trusted():
     features = torch.cat([features, louder], dim=1)
     assert inferred(features, labels).fallback
     assert not inferred(features, labels, ranks=[32]).fallback
+
+
+def test_a_context_of_many_kinds_is_found():
+    features, labels, contexts = in_many_places()
+    hard = labels != contexts
+    assert (inferred(features, labels).hard != hard).sum() < 0.03 * hard.sum()
+
+
+@pytest.mark.parametrize("data", [{"agreement": 0.65}, {"shared": False}, {"noise": 10}])
+def test_many_contexts_must_lean_clearly_and_agree_beyond_the_columns_that_chose_them(data):
+    features, labels, _ = in_many_places(**data)
+    sample = Sample.of(features, labels, 2, (8, 16, 32))
+    assert blurred_contexts(sample, np.random.default_rng(0)) is None
+
+
+@pytest.mark.parametrize(("agreement", "is_found"), [(0.72, False), (0.85, True)])
+def test_a_column_that_goes_only_loosely_with_the_classes_is_left_alone(agreement, is_found):
+    features, labels, _ = shortcut_features(3000, agreement=agreement)
+    assert bool(inferred(features, labels).hard.any()) == is_found

@@ -48,6 +48,21 @@ def test_a_margin_is_chosen_where_small_groups_are_memorised():
     assert scores[1] > scores[0] + 0.02
 
 
+def test_equal_weights_level_a_group_whose_class_is_harder_to_see():
+    def draw(seed):
+        groups = torch.arange(8000) % 4
+        noise = torch.randn(8000, 1, generator=torch.Generator().manual_seed(seed))
+        return noise + torch.tensor([-1.5, -1.5, 0.2, 2.8])[groups, None], groups // 2, groups
+
+    problem, (new, labels, groups) = draw(0), draw(1)
+    exact, levelled = (
+        worst_group(head_logits(head.parameters, new).argmax(0), labels, groups % 2)
+        for head in (fitted(*problem, penalty=1e-6), fitted(*problem))
+    )
+    # Half-way between the two nearest groups, each has the normal distribution's share below 0.85.
+    assert exact + 0.05 < levelled == pytest.approx(0.802, abs=0.025)
+
+
 @pytest.mark.parametrize("options", [{"balance": 0.5}, {"penalty": 0.1}])
 def test_no_margin_is_chosen_for_unequal_weights_or_a_given_penalty(options):
     features, labels, contexts = shortcut_features(400)

@@ -11,6 +11,7 @@ from torch.profiler import profile
 
 import shortcutbench
 from exports import card_logits
+from shortcut_features import worst_group
 from shortcut_table import shortcut_table, write_table_sweep
 from shortcutbench_methods import BoostedTrees
 from shortcutbench_methods.trees.forest import Forest, forest_arrays, rounded_down
@@ -30,15 +31,17 @@ def examples(classes, rows=400):
 
 
 def grown(features, labels, classes, strata=None, folds=None, **settings):
-    strata = labels if strata is None else strata
     folds = np.zeros_like(labels) if folds is None else folds
+    strata = labels if strata is None else strata
     method = BoostedTrees(**{"max_rounds": 20} | settings)
-    return method.grow(features, labels, classes, strata, folds)
+    return method.grow(features, labels, classes, strata, folds)[0]
 
 
-def stored(booster):
-    head = Forest(max(2, booster.num_model_per_iteration()))
-    head.hold(**forest_arrays(booster.dump_model()))
+def stored(booster, biases=None):
+    head = Forest(classes := max(2, booster.num_model_per_iteration()))
+    head.hold(
+        **forest_arrays(booster.dump_model(), np.zeros(classes) if biases is None else biases)
+    )
     return head
 
 
@@ -85,9 +88,25 @@ def test_trees_that_cannot_split_answer_with_the_weighted_shares(settings, secon
 
 def test_held_out_training_rows_stop_trees_that_learn_only_noise():
     features, labels = examples(2)
-    folds, noise = np.arange(len(labels)) % 5, np.random.default_rng(1).permutation(labels)
-    real, none = (grown(features, own, 2, folds=folds, max_rounds=500) for own in (labels, noise))
+    folds = np.arange(len(labels)) % 5
+    noise = np.random.default_rng(1).permutation(labels)
+    real, none = (grown(features, own, 2, None, folds, max_rounds=500) for own in (labels, noise))
     assert none.current_iteration() < 10 < real.current_iteration() < 200
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_levelling_helps_where_one_group_is_harder_than_the_others(classes):
+    random = np.random.default_rng(0)
+    groups = random.integers(2 * classes, size=20_000)
+    features = random.normal(np.eye(classes)[groups // 2] * np.where(groups, 3, -0.5)[:, None])
+    (features, new), (groups, truth) = np.split(features.astype("float32"), 2), np.split(groups, 2)
+    data = features, groups // 2, classes, groups, np.arange(len(groups)) % 5
+    booster, biases = BoostedTrees(level=True).grow(*data)
+    answers = (stored(booster, own)(torch.from_numpy(new)).argmax(1) for own in (None, biases))
+    plain, levelled = (worst_group(own, truth // 2, truth % 2) for own in answers)
+    assert levelled > plain + 0.01
+    for settings in ({}, {"weights": "none", "level": True}):
+        assert not BoostedTrees(max_rounds=5, **settings).grow(*data)[1].any()
 
 
 def test_many_rows_are_predicted_in_bounded_memory():

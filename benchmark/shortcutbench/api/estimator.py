@@ -18,7 +18,7 @@ from torch import Tensor
 from shortcutbench.data.data_table import DataTable
 from shortcutbench.data.vectors import Vectors
 from shortcutbench.linear.attributes import fill_attributes
-from shortcutbench.linear.contexts import infer_contexts
+from shortcutbench.linear.contexts.inference import infer_contexts
 from shortcutbench.linear.heads import FOLDS, fit_head, group_shares
 from shortcutbench.linear.moments import Moments
 from shortcutbench.preprocessing.columns.column import Column, Places
@@ -104,7 +104,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """For data in which the groups are as common as `balance` makes them."""
+        """For data in which the groups are as common as `balance` makes them, then levelled."""
         scores = self.decision_function(X)
         return softmax(np.outer(scores, [0, 1]) if scores.ndim == 1 else scores, axis=1)
 

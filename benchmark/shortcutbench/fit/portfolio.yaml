@@ -16,7 +16,7 @@ runs:
     - method: logistic
   columns:
     - method: {name: boosted_trees, weights: none}
-    - method: boosted_trees
+    - method: {name: boosted_trees, level: true}
 
 # Between ERM and equal weights, which often leave a large group the worst.
 front:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from shortcutbench.data.clusters import draw_folds
 from shortcutbench.linear.lbfgs import minimize
+from shortcutbench.linear.levelling import level_groups
 from shortcutbench.linear.moments import Moments
 from shortcutbench.linear.regression import IMPOSSIBLE, cross_entropy, solve_linear
 
@@ -62,7 +63,8 @@ def fit_head(
     own logit loses margin * log(the size of its class's largest group / that of its own group).
 
     Without a `penalty`, cross-validation chooses one, and then gives the head its scale and biases.
-    If the shares are equal, it also chooses the margin, which is otherwise 0 unless it is given.
+    If the shares are equal and the groups part the classes, those biases level the groups, and it
+    also chooses the margin, which is otherwise 0 unless it is given.
     """
     shares = (shares / shares.sum()).to(features)
     rarities = _rarities(labels, classes, groups).to(features)
@@ -157,43 +159,50 @@ def _cross_validated(
     fitted /= fitted.sum(1, keepdim=True)
     parts = [own.nonzero()[:, 0] for own in held_out]
     rows = torch.cat(parts)
+    known = labels[rows], groups[rows]
+    parts_classes = len(groups.unique()) > len(labels.unique())
+    levels = _weigh_alike(shares) and parts_classes
 
-    best, best_accuracy = _Choice(path[0], margins[0]), -math.inf
+    best, least_error = _Choice(path[0], margins[0]), math.inf
     for margin in margins:
         shifts = margin * rarities if margin else None
         heads = solve_linear(features, labels, classes, fitted, path, margins=shifts)
         pairs = zip(heads[..., :-1], parts, strict=True)
         scores = torch.cat([own @ (features[part] - centre).T for own, part in pairs], dim=2)
-        at, scale, biases, accuracies = _least_loss(scores, labels[rows], groups[rows], shares)
-        # By accuracy, since the loss goes on falling at margins that cost the large groups.
-        judged = accuracies[_judged(groups[rows])]
-        accuracy = float(judged.min()) if len(judged) else 0.0
+        at, scale, biases = _least_loss(scores, *known, shares)
+        logits = scale * scores[at].T + biases
+        # By errors, since the loss goes on falling at margins that cost the large groups.
+        raised, error = level_groups(logits, *known) if levels else (torch.zeros_like(biases), 0)
         # Where the folds showed no signal, a scale from them would erase the head or turn it round.
-        if scale <= 0 or accuracy <= best_accuracy:
+        if scale <= 0 or error >= least_error:
             break
-        best = _Choice(path[at], margin, _Calibration(centre, scale, biases), accuracies)
-        best_accuracy = accuracy
+        calibration = _Calibration(centre, scale, biases + raised)
+        accuracies = _accuracies(logits + raised, *known, len(shares))
+        best, least_error = _Choice(path[at], margin, calibration, accuracies), error
     return best
 
 
 def _least_loss(
     scores: Tensor, labels: Tensor, groups: Tensor, shares: Tensor
-) -> tuple[int, Tensor, Tensor, Tensor]:
-    """The best head on these held-out scores, with its scale, its biases and each group's accuracy.
+) -> tuple[int, Tensor, Tensor]:
+    """The best head on these held-out scores, with its scale and its biases.
 
     It is the best by the worst group's loss if the shares are equal, or else by the weighted loss.
     """
     weights = example_weights(groups, shares)
     scales, biases = _calibrate(scores, labels, weights / weights.sum())
-    logits = scales[:, None, None] * scores + biases[..., None]
-    losses, _ = cross_entropy(logits, labels)
+    losses, _ = cross_entropy(scales[:, None, None] * scores + biases[..., None], labels)
     if len(judged := _judged(groups)) and _weigh_alike(shares):
         by_group = losses.new_zeros(len(scores), len(shares)).index_add(1, groups, losses * weights)
         best = int(by_group[:, judged].amax(1).argmin())
     else:
         best = int((losses @ weights).argmin())
-    right = groups[logits[best].argmax(0) == labels].bincount(minlength=len(shares))
-    return best, scales[best], biases[best], right / groups.bincount(minlength=len(shares))
+    return best, scales[best], biases[best]
+
+
+def _accuracies(logits: Tensor, labels: Tensor, groups: Tensor, count: int) -> Tensor:
+    right = groups[logits.argmax(1) == labels]
+    return right.bincount(minlength=count) / groups.bincount(minlength=count)
 
 
 def _judged(groups: Tensor) -> Tensor:

@@ -27,15 +27,15 @@ class Logistic(Method):
     own logit loses margin * log(m / n), where m is the size of its class's largest group.
 
     Five-fold cross-validation in the training split chooses the penalty: by the worst group's loss
-    if the groups weigh alike, and otherwise by the weighted loss. If they do, it also chooses the
-    margin, by the worst group's accuracy. The held-out logits then give the head its scale and
-    biases. No validation example is read, and the seed only draws the folds. Needs training groups
-    only with `weights: groups`. That margin and that use of the folds are our choice.
+    if the groups weigh alike, and otherwise by the weighted loss. The held-out logits then give the
+    head its scale and biases. With `weights: groups` alike, the margin and the biases are those
+    with the best worst group. No validation example is read, and the seed only draws the folds.
+    Needs training groups only with `weights: groups`. That margin and those biases are our choice.
     """
 
     name = "logistic"
     citation = "Cox, JRSS B, 1958; Shimodaira, 2000"
-    version = 2
+    version = 3
     needs_frozen_encoder = True
     takes_steps = False
     uses_sampler = False

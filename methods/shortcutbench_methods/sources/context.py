@@ -10,18 +10,19 @@ class Context(GroupSource):
     """Find a factor that goes with the classes, and moves the features alike in all of them.
 
     On the leading principal components of the untrained model's features, EM fits
-    z = u[class] + v[context] + noise, with a context for each class. An example is hard if its
-    context is another class's. The fit reads only train, and no attribute.
+    z = u[class] + v[context] + noise: first with many contexts, and failing that with one for each
+    class. An example is hard if its context goes with another class. The fit reads only train, and
+    no attribute.
 
-    It falls back to the classes unless, at most ranks, the factor passes BIC and goes with the
-    classes, and unless a head can still tell the classes apart once the contexts are balanced.
+    It falls back to the classes unless the contexts lean clearly to the classes, move the features
+    alike in all of them, and leave a head that can still tell the classes apart.
 
     This method is ours. It cannot tell a shortcut from a real cause of the label, and it needs
     hard examples in at least two classes.
     """
 
     name = "context"
-    version = 3
+    version = 4
     takes_steps = False
 
     ranks: tuple[PositiveInt, ...] = Field(default=(8, 16, 32), min_length=1)

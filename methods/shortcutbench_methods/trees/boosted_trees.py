@@ -5,7 +5,15 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from shortcutbench import Classifier, DataCard, InputError, Method, Trainer, draw_folds
+from shortcutbench import (
+    Classifier,
+    DataCard,
+    InputError,
+    Method,
+    Trainer,
+    draw_folds,
+    level_groups,
+)
 from shortcutbench_methods.trees.forest import Forest, forest_arrays
 
 FOLDS = 5
@@ -36,6 +44,8 @@ class BoostedTrees(Method):
     """What is balanced. `none` is ERM."""
     balance: float = Field(default=1.0, gt=0, le=2)
     """1 gives the groups equal weight. Less gives up worst-group accuracy for average accuracy."""
+    level: bool = False
+    """Also give the classes the biases with which the worst group does best on those folds."""
     max_rounds: PositiveInt = 1000
     shrinkage: PositiveFloat = 0.1
     """What each tree's answers are multiplied by."""
@@ -48,7 +58,7 @@ class BoostedTrees(Method):
         return self.weights == "groups"
 
     def unused(self) -> set[str]:
-        return {"balance"} if self.weights == "none" else set()
+        return {"balance", "level"} if self.weights == "none" else set()
 
     def resolve(self, data: DataCard) -> Self:
         if len(data.classes) < 2:
@@ -62,14 +72,14 @@ class BoostedTrees(Method):
         train, head = trainer.train, trainer.model.head
         assert isinstance(head, Forest)
         strata = (train.groups if self.needs_groups else train.labels).cpu().numpy()
-        booster = self.grow(
+        booster, biases = self.grow(
             trainer.infer(train).features.cpu().numpy(),
             train.labels.cpu().numpy(),
             head.class_count,
             strata,
             draw_folds(strata, train.clusters.cpu().numpy(), FOLDS, trainer.rng("folds")),
         )
-        head.hold(**forest_arrays(booster.dump_model()))
+        head.hold(**forest_arrays(booster.dump_model(), biases))
         trainer.measures["rounds"] = booster.current_iteration()
 
     def grow(
@@ -79,26 +89,32 @@ class BoostedTrees(Method):
         classes: int,
         strata: NDArray[np.int64],
         folds: NDArray[np.int64],
-    ) -> Any:
-        """LightGBM's booster. `strata` are what the weights balance."""
+    ) -> tuple[Any, NDArray[np.float64]]:
+        """LightGBM's booster, and each class's bias. `strata` are what the weights balance."""
         import lightgbm  # Here, since a bundle predicts without it.
 
-        weights = np.bincount(strata)[strata] ** (0.0 if self.weights == "none" else -self.balance)
-        options = self._options(classes)
+        balance = 0.0 if self.weights == "none" else self.balance
+        weights, options = np.bincount(strata)[strata] ** -balance, self._options(classes)
         examples = lightgbm.Dataset(features, labels, weight=weights / weights.mean())
-        held_out = [folds == fold for fold in np.unique(folds)]
-        rounds = self.max_rounds
-        if len(held_out) > 1:
-            masks = held_out[:1] if len(labels) >= ROWS_FOR_ONE_FOLD else held_out
-            history = lightgbm.cv(
+        rounds, biases = self.max_rounds, np.zeros(classes)
+        if len(held_out := folds == np.unique(folds)[:, None]) > 1:
+            held_out = held_out[:1] if len(labels) >= ROWS_FOR_ONE_FOLD else held_out
+            tried: Any = lightgbm.cv(
                 options,
                 examples,
                 self.max_rounds,
-                folds=[(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks],
+                folds=[(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in held_out],
                 callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
+                return_cvbooster=True,
             )
-            rounds = len(next(iter(history.values())))  # type: ignore[arg-type]
-        return lightgbm.train(options, examples, rounds)
+            boosters = tried.pop("cvbooster").boosters
+            rounds = len(next(iter(tried.values())))
+            if self.level and self.weights != "none":
+                pairs, rows = zip(boosters, held_out, strict=True), held_out.nonzero()[1]
+                logits = np.concatenate([_logits(own, features[of], rounds) for own, of in pairs])
+                known = map(torch.from_numpy, (logits, labels[rows], strata[rows]))
+                biases = level_groups(*known).biases.numpy()
+        return lightgbm.train(options, examples, rounds), biases
 
     def _options(self, classes: int) -> dict[str, Any]:
         loss = {"objective": "multiclass", "num_class": classes}
@@ -115,3 +131,9 @@ class BoostedTrees(Method):
             "num_threads": torch.get_num_threads(),
             "verbosity": -1,
         }
+
+
+def _logits(booster: Any, features: NDArray[np.float32], rounds: int) -> NDArray[np.float64]:
+    threads = torch.get_num_threads()
+    scores = booster.predict(features, num_iteration=rounds, raw_score=True, num_threads=threads)
+    return scores if scores.ndim == 2 else np.outer(scores, [0, 1])

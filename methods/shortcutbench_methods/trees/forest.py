@@ -52,8 +52,11 @@ class Forest(FittedHead):
         return torch.cat([torch.zeros_like(scores), scores], dim=1) if outputs == 1 else scores
 
 
-def forest_arrays(dump: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """For `Forest.hold`, from a booster without categorical features or `use_missing`."""
+def forest_arrays(dump: Mapping[str, Any], biases: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    """For `Forest.hold`, from a booster without categorical features or `use_missing`.
+
+    Each class's bias goes into the leaves of the first round.
+    """
     roots = [tree["tree_structure"] for tree in dump["tree_info"]]
     level = roots
     inner: list[list[tuple[int, float]]] = []
@@ -63,10 +66,12 @@ def forest_arrays(dump: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     shape = (-1, dump["num_tree_per_iteration"], len(level) // len(roots))
     splits = np.hstack([np.reshape(own, (len(roots), -1, 2)) for own in inner])
     splits = splits.reshape(*shape[:2], shape[2] - 1, 2)
+    leaves = np.array([node["leaf_value"] for node in level]).reshape(shape)
+    leaves[0] += (np.diff(biases) if len(biases) == 2 else biases)[:, None]
     return {
         "columns": splits[..., 0].astype(np.int64),
         "thresholds": rounded_down(splits[..., 1]),
-        "leaves": np.array([node["leaf_value"] for node in level], np.float32).reshape(shape),
+        "leaves": leaves.astype(np.float32),
     }
 
 
