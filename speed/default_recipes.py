@@ -1,4 +1,4 @@
-"""Each tuning's default recipe against a search around it. It takes about 15 minutes of one core.
+"""Each tuning's default recipe against a search around it. It takes about half an hour of one core.
 
     python speed/default_recipes.py [--choosing] [WORD]...
 
