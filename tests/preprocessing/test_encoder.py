@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shortcutbench import DataTable, InputError
+from shortcutbench import DataTable, InputError, Vectors
 from shortcutbench.preprocessing.columns.column import Notation, Places
 from shortcutbench.preprocessing.columns.encoder import (
     CategoricalColumn,
@@ -57,3 +57,15 @@ def test_a_long_code_is_not_taken_for_its_neighbour():
     column = CategoricalColumn(name="x", categories=["007", "900719925474099300"], loose=True)
     found = from_texts(ColumnEncoder(columns=[column]), ["7.0", "900719925474099301"])
     assert found.tolist() == [[1, 0], [0, 0]]
+
+
+def test_whole_numbers_in_training_do_not_make_a_point_decimal_in_a_file_with_semicolons():
+    def trained_on(*cells):
+        return Vectors.from_columns(DataTable.of({"x": cells}, Places.of_inputs(2)), ["x"], [0, 1])
+
+    whole, fractions = trained_on("0", "2").encoder, trained_on("0.5", "2.5").encoder
+    assert from_texts(fractions, ["2.125"], "either").tolist() == [[0.625]]
+    assert from_texts(whole, ["2.125"]).tolist() == [[1.125]]
+    assert from_texts(whole, ["2.5"], "either").tolist() == [[1.5]]
+    with pytest.raises(InputError, match=r"may be 2125 or 2\.125"):
+        from_texts(whole, ["2.125"], "either")

@@ -22,7 +22,7 @@ def fit_numeric(column: Column) -> NumericColumn:
         mean=known.mean(),
         scale=1 if _is_constant(known) else known.std(),
         flags_missing=len(known) < len(column),
-        notation=column.notation,
+        notation=column.notation.model_copy(update={"is_whole": not (known % 1).any()}),
     )
 
 

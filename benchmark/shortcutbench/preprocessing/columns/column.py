@@ -30,6 +30,8 @@ class Notation(BaseModel, frozen=True):
     unit: str = ""
     """Such as $, % or kg, or else `date` or `time`."""
     day_first: bool | None = None
+    is_whole: bool = False
+    """Whether training had no fractions, and so never showed its decimal mark."""
 
 
 @dataclass(frozen=True)

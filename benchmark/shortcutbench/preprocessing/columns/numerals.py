@@ -82,6 +82,8 @@ class Numerals(NamedTuple):
 def parse_numerals(column: Column, known: Notation) -> tuple[NDArray[np.float64], Notation]:
     """The column holds texts, and nulls for its missing cells. `known` comes from training."""
     texts, of_file = column.values, column.notation.decimal
+    if of_file == "either" and known.is_whole and known.decimal == ".":
+        known = Notation()  # Here 2.174 is as likely to be thousands.
     if plain := _plain(texts, of_file, known.decimal):
         return plain
     numerals = Numerals.of(texts)
