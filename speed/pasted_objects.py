@@ -52,10 +52,8 @@ def _shuffled(source: Path, names: str, rng: np.random.Generator) -> list[str]:
 
 
 def _pasted(thing: str, scene: str, rng: np.random.Generator) -> Image.Image:
-    image, side = (
-        Image.open(scene).convert("RGB").resize((SIDE, SIDE)),
-        int(SIDE * rng.uniform(0.5, 0.8)),
-    )
+    image = Image.open(scene).convert("RGB").resize((SIDE, SIDE))
+    side = int(SIDE * rng.uniform(0.5, 0.8))
     mask = Image.new("L", (side, side))
     ImageDraw.Draw(mask).rounded_rectangle((1, 1, side - 2, side - 2), side // 3, fill=255)
     left, top = rng.integers(SIDE - side + 1, size=2).tolist()

@@ -15,7 +15,7 @@ STARTS = 2
 PASSES = 3
 K_MEANS_ROUNDS = 10
 EM_ROUNDS = 20
-FITTED_ROWS = 10_000
+EM_ROWS = 10_000
 PRIOR_COUNT = 0.5
 HARD_ODDS = 2
 """By which a context must favour another class. At even odds, doubtful examples swamp the few
@@ -34,7 +34,7 @@ def blurred_contexts(sample: Sample, rng: np.random.Generator) -> ContextRule | 
     total, classes = sample.moments.variance.sum(), sample.classes
     if classes > MOST_CLASSES or sample.variances.sum() >= MOST_EXPLAINED * total:
         return None
-    points, labels = sample.points(sample.features[:FITTED_ROWS]), sample.labels[:FITTED_ROWS]
+    points, labels = sample.points(sample.features[:EM_ROWS]), sample.labels[:EM_ROWS]
     views = (points[:, :rank] for rank in sample.ranks for _ in range(STARTS))
     mixtures = [_Mixture.fit(own, labels, classes, rng) for own in views]
 
@@ -44,12 +44,11 @@ def blurred_contexts(sample: Sample, rng: np.random.Generator) -> ContextRule | 
         return torch.stack(votes).mean(0)
 
     def rule(features: Tensor, labels: Tensor) -> Tensor:
-        return (leanings(features, labels) * HARD_ODDS ** one_hot(labels, classes)).argmax(1)
+        return _favoured(leanings(features, labels), labels)
 
-    known = sample.features, sample.labels
-    if not sample.leans_clearly(leanings(*known)):
+    if not sample.leans_clearly(found := leanings(sample.features, sample.labels)):
         return None
-    return rule if _agreement(sample, rule(*known)) >= LEAST_AGREEMENT else None
+    return rule if _agreement(sample, _favoured(found, sample.labels)) >= LEAST_AGREEMENT else None
 
 
 @dataclass(frozen=True)
@@ -105,14 +104,18 @@ class _Mixture:
         return self.offsets[labels].addmm_(residuals, self.directions).softmax(1)
 
 
+def _favoured(leanings: Tensor, labels: Tensor) -> Tensor:
+    """The class that each example's context favours, which in doubt is its own."""
+    return (leanings * HARD_ODDS ** one_hot(labels, leanings.shape[1])).argmax(1)
+
+
 def _agreement(sample: Sample, contexts: Tensor) -> float:
     """The cosine between these contexts' effects in one half of the classes, and in the other."""
     features, labels, classes = sample.features, sample.labels, sample.classes
     counts = sample.sums(one_hot(contexts, classes).double())
     means = sample.sums(features) / counts.sum(1, keepdim=True).clamp(min=1).to(features)
-    sums = sums_by(
-        features - means[labels], contexts + classes * (labels % 2), 2 * classes
-    ).double()
+    by_half = contexts + classes * (labels % 2)
+    sums = sums_by(features - means[labels], by_half, 2 * classes).double()
     grams = torch.stack([_within_classes(counts[half::2]) for half in (0, 1)])
     effects = torch.linalg.solve(grams, sums.unflatten(0, (2, classes)))
     # Each context counts by how much it varies within the classes.

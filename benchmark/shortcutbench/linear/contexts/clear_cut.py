@@ -14,6 +14,7 @@ from shortcutbench.linear.contexts.sample import (
     ContextRule,
     Sample,
     leanings_of,
+    sums_by,
 )
 
 ROUNDS = 12
@@ -69,7 +70,7 @@ class _Mixture:
         count, rank = points.shape
         sizes = labels.bincount(minlength=classes).double()
         divisors = sizes.clamp(min=1)[:, None]
-        centres = points.new_zeros(classes, rank).index_add(0, labels, points) / divisors
+        centres = sums_by(points, labels, classes) / divisors
         distances = torch.cdist(points * deviations, centres * deviations)
         nearest = distances.where(sizes > 0, math.inf).argmin(1)
         posteriors = _identity(classes, points)[nearest]
@@ -79,7 +80,7 @@ class _Mixture:
         members = [(labels % folds == fold).nonzero()[:, 0] for fold in range(folds)]
 
         for _ in range(ROUNDS):
-            counts = points.new_zeros(classes, classes).index_add(0, labels, posteriors)
+            counts = sums_by(posteriors, labels, classes)
             shares = counts / divisors
             parts = [(posteriors[rows], residuals[rows]) for rows in members]
             # The normal equations for v once u is eliminated, as a sum over the folds of classes.
