@@ -14,8 +14,8 @@ class Context(GroupSource):
     class. An example is hard if its context goes with another class. The fit reads only train, and
     no attribute.
 
-    It falls back to the classes unless the contexts lean clearly to the classes, move the features
-    alike in all of them, and leave a head that can still tell the classes apart.
+    It falls back to the classes unless one of those models passes its own tests, its contexts lean
+    clearly to the classes, and with them balanced a head can still tell the classes apart.
 
     This method is ours. It cannot tell a shortcut from a real cause of the label, and it needs
     hard examples in at least two classes.
